@@ -80,11 +80,14 @@ class Builder(Stages):
             found += messages.mistakes(error, self.document)
             self.broken.update(mistake.key for mistake in found)
             usable = (set(schema.CaseFile.model_fields) - self.broken) & set(self.document)
-            keys = schema.CaseFile.model_validate({"discount": 0.5} | {key: self.document[key] for key in usable})
+            keys = schema.CaseFile.model_validate({key: self.document[key] for key in usable})
         for key, message in schema.conflicts({**self.document, **dict.fromkeys(self.broken, True)}):
             found.append(messages.Mistake(key, f"{messages.place_of(self.document, [key])}: {message}"))
             self.broken.add(key)
         self.problems += [mistake.message for mistake in found]
+        if self.broken & {"discount", "discount_rate"}:
+            # The other mistakes can be found at any discount.
+            return keys.model_copy(update={"discount": 0.5})
         return keys
 
     @stage()
@@ -108,7 +111,7 @@ class Builder(Stages):
             initial = {initial: 1.0}
         if isinstance(initial, dict) and 1e-9 < abs(sum(initial.values()) - 1) < 0.02:
             self.inputs.notes.append(f"`initial` totals {sum(initial.values()):.6g}, and was rescaled to total 1.")
-        return sources.Setting(self.keys.discount, self.keys.horizon, initial, self.keys.terminal)
+        return sources.Setting(self.keys.discount_factor, self.keys.horizon, initial, self.keys.terminal)
 
     @stage("source", "environment")
     def given_source(self) -> tuple[Described, Described | None]:
@@ -167,7 +170,7 @@ class Builder(Stages):
             truth = replace(truth, rewards=rewarded.rewards, minimises=rewarded.minimises)
         elif self.reward_table is not None:
             self.inputs.notes.append("The case's rewards or costs replace the source's; the truth keeps its own.")
-        return truth.finished(self.keys.discount, self.keys.horizon)
+        return truth.finished(self.keys.discount_factor, self.keys.horizon)
 
     @stage("target")
     def log(self) -> Log | None:
@@ -194,7 +197,7 @@ class Builder(Stages):
         log, truth = self.log, self.models[1]
         also = truth.kernel if truth is not None and self.oracle else None
         draft = self._rewarded(self.frame, log, also)
-        source = draft.finished(self.keys.discount, self.keys.horizon)
+        source = draft.finished(self.keys.discount_factor, self.keys.horizon)
         if log is not None:
             source.with_kernel(entries.widened(source.kernel, log.counts)).check_rewards()
         if self.keys.support == "all" and not source.rewards.depend_on_pair_alone:

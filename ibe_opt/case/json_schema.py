@@ -33,5 +33,6 @@ def json_schema() -> dict[str, Any]:
         **case,
         "title": "ibe-opt case",
         "oneOf": [{"required": ["source"]}, {"required": ["environment"]}],
+        "allOf": [{"oneOf": [{"required": ["discount"]}, {"required": ["discount_rate"]}]}],
         "$defs": definitions,
     }

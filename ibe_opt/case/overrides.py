@@ -10,6 +10,8 @@ from ibe_opt.errors import InputError
 
 Overrides = Iterable[str] | Mapping[str, Any]
 BLOCK_LISTS = ("side_information", "ambiguity")
+# Two ways to say one thing, so setting either replaces the other.
+_DISCOUNTS = ("discount", "discount_rate")
 
 
 def with_overrides(document: Mapping[str, Any], overrides: Overrides) -> Placed:
@@ -18,7 +20,11 @@ def with_overrides(document: Mapping[str, Any], overrides: Overrides) -> Placed:
     A list's items go by position from 0, and blocks also by name: `ambiguity.total_variation.radius`.
     """
     changed = Placed(document)
-    for key, value in overrides.items() if isinstance(overrides, Mapping) else _parsed(overrides):
+    changes = list(overrides.items() if isinstance(overrides, Mapping) else _parsed(overrides))
+    if any(key in _DISCOUNTS and value is not None for key, value in changes):
+        for key in _DISCOUNTS:
+            changed.pop(key, None)
+    for key, value in changes:
         path, place = str(key).split("."), f"--set {key}"
         if not all(path):
             raise InputError(f"{place}: a part of the key is empty. Write it like `solver.plan`.")

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from ibe_opt.case.discounts import Discount, Rate, factor_of
 from ibe_opt.case.fields import (
     Label,
     LabelList,
@@ -182,7 +183,10 @@ class CaseFile(Section):
     rewards: TableOrPath | None = Field(None, description="A table of reward, by any of state, action, next_state.")
     costs: TableOrPath | None = Field(None, description="A table of cost, by any of state, action, next_state.")
     states: TableOrPath | None = Field(None, description="A table of state and numeric features.")
-    discount: Share = Field(description="From 0 to 1; 1 needs terminal states or a horizon.")
+    discount: Discount | None = Field(
+        None, description="What a reward one step later is worth: 0, or 0.1 to 1. 1 needs terminal states or a horizon."
+    )
+    discount_rate: Rate | None = Field(None, description="In place of `discount`: 0.035 or 3.5% means 1/1.035 a step.")
     horizon: Positive | None = Field(None, description="The number of decisions; infinite if absent.")
     initial: Initial | None = Field(None, description="`uniform`, one state, a map or a table.")
     terminal: LabelList = Field([], description="States worth 0, which are never estimated or perturbed.")
@@ -198,6 +202,10 @@ class CaseFile(Section):
     seed: Whole = Field(0, description="Seeds simulated logs and rollouts.")
     rollouts: Whole = Field(100, description="Episodes that score a policy in a discretised truth's simulator.")
 
+    @property
+    def discount_factor(self) -> float:
+        return factor_of(self.discount_rate) if self.discount is None else self.discount
+
 
 def conflicts(given: Mapping[str, Any]) -> list[tuple[str, str]]:
     """The keys that cannot stand together or alone, each with its message."""
@@ -208,9 +216,12 @@ def conflicts(given: Mapping[str, Any]) -> list[tuple[str, str]]:
             ("environment", "source", "A built-in environment brings its own source; keep one."),
             ("environment", "truth", "A built-in environment brings its own truth; keep one."),
             ("rewards", "costs", "Combine them into one table."),
+            ("discount", "discount_rate", "Keep one."),
         )
         if {key, other} <= keys
     ]
     if not keys & {"source", "environment"}:
         found.append(("source", "`source` is missing. Give the model, or a built-in `environment`."))
+    if not keys & {"discount", "discount_rate"}:
+        found.append(("discount", "`discount` is missing. Add it, or a `discount_rate` such as 3.5%."))
     return found
