@@ -16,6 +16,7 @@ from ibe_opt.models.blocks import TotalVariation
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.pipeline import Run
 from ibe_opt.pipeline.scoring import carried_over
+from ibe_opt.planning import Evaluation
 
 # A held-out transition that a model rules out would make its log-likelihood −∞, whatever it got right.
 LEAST_PROBABILITY = 1e-6
@@ -31,6 +32,8 @@ class Yardstick:
         The truth's, in the worst case over `ambiguity`; None without a truth.
     span
         The regret of the uniformly random policy; NaN where that is 0 or unbounded.
+    error_bound
+        Of `optimal_values`.
     """
 
     radius: float
@@ -38,6 +41,7 @@ class Yardstick:
     optimal_values: Floats | None = None
     optimal_value: float = np.nan
     span: float = np.nan
+    error_bound: float = 0.0
 
 
 def yardsticks(case: Case, radii: list[float] | None) -> list[Yardstick]:
@@ -66,10 +70,16 @@ def _measured(run: Run, radius: float, ambiguity: Blocks) -> Yardstick:
     best = run.plan(truth, ambiguity)
     at_random = truth.available / np.maximum(truth.available.sum(axis=1, keepdims=True), 1)
     try:
-        span = truth.sign * (best.value - run.evaluate(truth, at_random, ambiguity).value)
+        random = run.evaluate(truth, at_random, ambiguity)
+        span = _beyond(truth.sign * (best.value - random.value), 2 * (best.error_bound + random.error_bound))
     except UnboundedError:
         span = np.nan
-    return Yardstick(radius, ambiguity, best.values, best.value, span if span > 4 * run.case.tolerance else np.nan)
+    return Yardstick(radius, ambiguity, best.values, best.value, span or np.nan, best.error_bound)
+
+
+def _beyond(loss: float, error: float) -> float:
+    """A loss that the solver's `error` could explain is none."""
+    return loss if loss > error else 0.0
 
 
 def source_policy(case: Case) -> Ints | None:
@@ -84,32 +94,31 @@ class Scorer:
 
     def __init__(self, case: Case) -> None:
         self._run = Run(case)
-        self._known: dict[tuple[bytes, int], tuple[float, Floats]] = {}
+        self._known: dict[tuple[bytes, int], Evaluation] = {}
 
     def scores(self, policy: Any, yardstick: Yardstick) -> dict[str, float]:
         truth = self._run.case.truth
         if truth is None or yardstick.optimal_values is None:
             return {}
-        value, values = self._evaluated(truth, policy, yardstick.ambiguity)
-        regret = truth.sign * (yardstick.optimal_value - value)
-        gap = float(np.max(truth.sign * (yardstick.optimal_values - values)))
-        # Within the solver's error, the policy is optimal.
-        regret, gap = (loss if loss > 2 * self._run.case.tolerance else 0.0 for loss in (regret, gap))
+        own = self._evaluated(truth, policy, yardstick.ambiguity)
+        error = yardstick.error_bound + own.error_bound
+        regret = _beyond(truth.sign * (yardstick.optimal_value - own.value), error)
+        gap = _beyond(float(np.max(truth.sign * (yardstick.optimal_values - own.values))), error)
         return {
-            "value": value,
+            "value": own.value,
             "optimal_value": yardstick.optimal_value,
             "regret": regret,
             "regret_percent": 100 * regret / yardstick.span,
-            "plain_value": self._evaluated(truth, policy, ())[0],
+            "plain_value": self._evaluated(truth, policy, ()).value,
             "value_error": gap,
         }
 
-    def _evaluated(self, truth: MDP, policy: Any, ambiguity: Blocks) -> tuple[float, Floats]:
+    def _evaluated(self, truth: MDP, policy: Any, ambiguity: Blocks) -> Evaluation:
         # A user's block may not be hashable.
         key = policy.tobytes(), id(ambiguity) if ambiguity else 0
         if key not in self._known:
-            evaluation = self._run.evaluate(truth, carried_over(policy, self._run.case.source, truth)[0], ambiguity)
-            self._known[key] = float(evaluation.value), evaluation.values
+            carried, _ = carried_over(policy, self._run.case.source, truth)
+            self._known[key] = self._run.evaluate(truth, carried, ambiguity)
         return self._known[key]
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.planning.accuracy import Size, at_initial
 from ibe_opt.planning.nature import ROUNDING, Nature, Rows
 from ibe_opt.policy import idle_actions
 from ibe_opt.solvers.fast.planning import choices
@@ -16,12 +17,16 @@ from ibe_opt.solvers.fast.threads import in_threads
 
 
 class Sweep(NamedTuple):
-    """T·V − V, which is 0 at terminal states, with its range and a bound on the error of each number."""
+    """T·V − V, which is 0 at terminal states, with its range and a bound on the error of each number.
+
+    `loss` is the most by which a chosen action, taken as tied, trails the best.
+    """
 
     residual: Floats
     low: float
     high: float
     error: float
+    loss: float = 0.0
 
 
 class Operator(ABC):
@@ -46,6 +51,10 @@ class Operator(ABC):
             self.values -= (self.values.min() + self.values.max()) / 2
         self.size = float(np.abs(self.values).max())
         return float(np.ptp(step))
+
+    def sized(self, level: float) -> Size:
+        """The size of the values, once `level` is added to each."""
+        return Size(abs(at_initial(self.nature.mdp, self.values) + float(level)), self.size + abs(float(level)))
 
     @abstractmethod
     def restarted(self, discount: float) -> Operator:
@@ -146,17 +155,17 @@ class Optimising(Operator):
         nature.face(self.values, self.discount)
         residual = np.empty(size)
         if nature.threads == 1:
-            low, high = self._sweep_part(margin, residual, 0, size)
+            low, high, loss = self._sweep_part(margin, residual, 0, size)
         else:
-            lows, highs = zip(
+            lows, highs, losses = zip(
                 *in_threads(partial(self._sweep_part, margin, residual), size, nature.threads), strict=True
             )
-            low, high = min(lows), max(highs)
+            low, high, loss = min(lows), max(highs), max(losses)
         error = nature.error(self.size)
         self._drift += 2 * error
-        return Sweep(residual, low, high, error)
+        return Sweep(residual, low, high, error, loss)
 
-    def _sweep_part(self, margin: float, residual: Floats, start: int, stop: int) -> tuple[float, float]:
+    def _sweep_part(self, margin: float, residual: Floats, start: int, stop: int) -> tuple[float, float, float]:
         count = choices.list_due(self._due, self._drift + margin, start, stop, self._pairs, self._ends)
         first = start * self._actions
         self.nature.back_up(self._pairs[first:count], self._worth[first:])

@@ -11,12 +11,13 @@ import numpy as np
 
 from ibe_opt import progress
 from ibe_opt.arrays import Floats
+from ibe_opt.planning.accuracy import Absolute, Accuracy, Size
 from ibe_opt.planning.bellman import Following, Operator, Optimising, Sweep
 from ibe_opt.planning.linear import SMALL_STATES, TINY_STATES, ChainSolver
 from ibe_opt.planning.nature import ROUNDING
-from ibe_opt.planning.solution import Solved, out_of_reach, tie_margin
+from ibe_opt.planning.solution import Solved
 
-# Up to this many states, near ties are resolved to rounding, so that every solver picks the same action.
+# Near ties are resolved to rounding, so that every solver picks the same action; under a tolerance, up to this size.
 _POLISHED_STATES = 5_000
 _SHARPLY = 0.1
 # A span under this share of the values makes a fair guess.
@@ -27,50 +28,56 @@ _AGES = 1e10
 _RELAXED_ABOVE = 1e-13
 
 
-def solve_discounted(operator: Operator, tolerance: float) -> Solved:
-    discount, mdp = operator.discount, operator.nature.mdp
+def solve_discounted(operator: Operator, accuracy: Accuracy) -> Solved:
+    discount, nature = operator.discount, operator.nature
     future = 1 / (1 - operator.values.dtype.type(discount))
-    if future > _AGES and (least := operator.nature.rounding * operator.nature.reward_scale * future) > tolerance:
-        raise out_of_reach(least, tolerance)
-    sweep, margin = iterate(operator, tolerance)
+    if future > _AGES:
+        # No value exceeds `most`, and no bound is less than its rounding.
+        most = float(nature.reward_scale * future)
+        if nature.rounding * most > accuracy.allowed(Size(most, most)):
+            return Solved(operator.values, nature.rounding * most)
+    sweep = iterate(operator, accuracy)
     values = operator.values + sweep.residual + discount * future * (sweep.low + sweep.high) / 2
-    values[mdp.terminal] = 0.0
-    bound = _bound(operator, sweep, margin)
-    if not bound <= tolerance:
-        raise out_of_reach(bound, tolerance)
-    return Solved(values, bound, operator.policy() if isinstance(operator, Optimising) else None)
+    values[nature.mdp.terminal] = 0.0
+    return Solved(values, _bound(operator, sweep), operator.policy() if isinstance(operator, Optimising) else None)
 
 
 def iterate(
-    operator: Operator, tolerance: float, solver: ChainSolver | None = None, *, most_stalls: int | None = None
-) -> tuple[Sweep, float]:
-    """Move the operator's values until the bound meets `tolerance` or stops falling.
+    operator: Operator, accuracy: Accuracy, solver: ChainSolver | None = None, *, most_stalls: int | None = None
+) -> Sweep:
+    """Move the operator's values until the bound meets the aim of `accuracy` or stops falling.
 
-    Returns the last sweep and its margin for ties. An iteration inside another is given the outer one's `solver`.
+    Returns the last sweep. An iteration inside another is given the outer one's `solver`.
     A caller that needs only a guess stops once the span is small and `most_stalls` sweeps have not cut it.
     """
     nature, discount, states = operator.nature, operator.discount, len(operator.values)
     optimises = isinstance(operator, Optimising)
     task = nullcontext(lambda steps: None) if solver else progress.task("Planning" if optimises else "Evaluating")
     solver = solver or ChainSolver(discount, nature.threads)
-    enough, patience = tolerance * (1 - discount), min(2 + states // 16, 10)
+    future, patience = 1 / (1 - discount), min(2 + states // 16, 10)
+    settles_ties = optimises and (accuracy.settles_ties or states <= _POLISHED_STATES)
+    size = operator.sized(0.0)
     least, stalls, takes_turns = np.inf, 0, False
     # Plain value iteration goes first, for as long as each step cuts the span sharply.
     last_span = np.inf if states > TINY_STATES else 0.0
     with task as advance:
         while True:
             scale = operator.size + nature.reward_scale
-            margin = tie_margin(enough, scale) if optimises else 0.0
+            margin = accuracy.tie_margin(size, scale, future) if optimises else 0.0
             sweep = operator.sweep(margin)
+            size = operator.sized(future * (sweep.low + sweep.high) / 2 if operator.is_centred else 0.0)
+            aim = accuracy.aim(size)
             span, noise = sweep.high - sweep.low, 8 * nature.rounding * scale
             least, stalls = (span, 0) if span < 0.9 * least else (least, stalls + 1)
-            is_proven = _bound(operator, sweep, margin) <= tolerance
-            if is_proven and (stalls or span <= noise or not _ties_are_open(operator, span / (1 - discount), margin)):
-                return sweep, margin
+            is_proven = _bound(operator, sweep) <= aim
+            if is_proven and (
+                stalls or span <= noise or not (settles_ties and _ties_are_open(operator, span * future, margin))
+            ):
+                return sweep
             is_settled = span <= 4 * (sweep.error + margin) and stalls >= 3
             is_fair_guess = most_stalls is not None and stalls > most_stalls and least < _FAIR * scale
             if is_settled or not span < np.inf or stalls > 200 + 2 * states or is_fair_guess:
-                return sweep, margin
+                return sweep
             advance(1)
             if span < _SHARPLY * last_span:
                 last_span = span
@@ -81,7 +88,9 @@ def iterate(
             # Its errors grow by 1/(1 − γ), so a span that has risen must not loosen the next solve.
             share = (0.1 if solver.mixes_slowly else 0.03) * 0.5 ** max(0, stalls - patience)
             is_final = is_proven or (nature.is_passive and (not optimises or nature.mdp.n_actions == 1))
-            target = max(noise, 0.0 if is_proven else enough / 2, 0.0 if is_final else share * min(span, 4 * least))
+            target = max(
+                noise, 0.0 if is_proven else aim / future / 2, 0.0 if is_final else share * min(span, 4 * least)
+            )
             is_noisy = stalls >= patience and span * (1 - discount) <= 4 * sweep.error
             toll = np.median(sweep.residual) if is_noisy and operator.is_centred else _toll(sweep)
             residual = sweep.residual - toll
@@ -121,19 +130,20 @@ def _with_natures_reply(
     """
     follower = Following(operator.nature, operator.discount, operator.policy())
     follower.move(operator.values + step)
-    sweep, _ = iterate(follower, accuracy, solver, most_stalls=most_stalls)
+    sweep = iterate(follower, Absolute(accuracy), solver, most_stalls=most_stalls)
     return follower.values + sweep.residual - operator.values
 
 
-def _bound(operator: Operator, sweep: Sweep, margin: float) -> float:
+def _bound(operator: Operator, sweep: Sweep) -> float:
     future, rounding = 1 / (1 - operator.discount), operator.nature.rounding
     largest = operator.size + future * max(sweep.high, -sweep.low)
     spread = operator.discount * (sweep.high - sweep.low) / 2
-    return float(future * (spread + sweep.error + margin) * (1 + 8 * ROUNDING) + (ROUNDING + 8 * rounding) * largest)
+    return float(
+        future * (spread + sweep.error + sweep.loss) * (1 + 8 * ROUNDING) + (ROUNDING + 8 * rounding) * largest
+    )
 
 
 def _ties_are_open(operator: Operator, doubt: float, margin: float) -> bool:
     """Whether action values that are only known to within `doubt` could change which actions tie."""
-    if not isinstance(operator, Optimising) or len(operator.values) > _POLISHED_STATES:
-        return False
+    assert isinstance(operator, Optimising)
     return doubt > margin / 16 and operator.has_rivals(doubt + margin)

@@ -134,4 +134,5 @@ class ExtendedOptimising(Optimising):
         self._chosen[:] = np.arange(mdp.n_states) * mdp.n_actions + (gaps <= margin).argmax(axis=1)
         self._due[:] = self._drift + gaps.ravel()
         residual = best - self.values
-        return Sweep(residual, residual.min(), residual.max(), nature.error(self.size))
+        loss = float(gaps.ravel()[self._chosen].max(where=~mdp.terminal, initial=0.0))
+        return Sweep(residual, residual.min(), residual.max(), nature.error(self.size), loss)

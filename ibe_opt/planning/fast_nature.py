@@ -89,6 +89,14 @@ class Plain(Nature):
     def movable(self, pairs: Bools) -> Bools:
         return pairs & self._movable
 
+    def _reward_sizes(self) -> Floats:
+        kernel = self.mdp.kernel
+        if self.reaches_all:
+            return np.full(kernel.shape[0], self.reward_scale)
+        if self.is_passive:
+            return entries.reduce_rows(kernel, kernel.data * np.abs(self.mdp.entry_rewards))
+        return super()._reward_sizes()
+
     def _arguments(self) -> tuple[Any, ...]:
         """What the kernels need to know of the sets and the values, with scratch space for one thread."""
         sets = (self._indptr, self._indices, self.mass, self.room, self.budgets, self._bonus)

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from ibe_opt import progress
+from ibe_opt.planning.accuracy import Accuracy, Size
 from ibe_opt.planning.bellman import Following, Operator, Optimising
 from ibe_opt.planning.nature import ROUNDING
-from ibe_opt.planning.solution import Solved, out_of_reach, tie_margin
+from ibe_opt.planning.solution import Solved
 
 
-def solve_finite(operator: Operator, horizon: int, tolerance: float, steps: Any = None) -> Solved:
+def solve_finite(operator: Operator, horizon: int, accuracy: Accuracy, steps: Any = None) -> Solved:
     """The first step's values. `steps` holds a policy for each step, for a `Following` operator."""
     nature, discount = operator.nature, operator.discount
     policy = np.empty((horizon, len(operator.values)), dtype=np.int32) if isinstance(operator, Optimising) else None
@@ -22,7 +23,11 @@ def solve_finite(operator: Operator, horizon: int, tolerance: float, steps: Any 
             if steps is not None and isinstance(operator, Following):
                 operator.follow(steps[step])
             if policy is not None:
-                margin = tie_margin(tolerance / horizon, operator.size + nature.reward_scale)
+                # Values of 0, as at the last step, say nothing of how large the rewards to be compared are.
+                size = (
+                    operator.sized(level) if operator.size or level else Size.of(nature.mdp, operator.sweep().residual)
+                )
+                margin = accuracy.tie_margin(size, operator.size + nature.reward_scale, horizon)
             sweep = operator.sweep(margin)
             if policy is not None and isinstance(operator, Optimising):
                 policy[step] = operator.policy()
@@ -30,10 +35,8 @@ def solve_finite(operator: Operator, horizon: int, tolerance: float, steps: Any 
             operator.move(sweep.residual)
             level = discount * level + (first - operator.values[0])
             rounding = nature.rounding * (2 * abs(level) + 6 * (operator.size + abs(first)))
-            bound = discount * bound + sweep.error + margin + float(rounding)
+            bound = discount * bound + sweep.error + sweep.loss + float(rounding)
             advance(1)
     values = operator.values + level
     bound += 2 * ROUNDING * float(np.abs(values).max())
-    if not bound <= tolerance:
-        raise out_of_reach(bound, tolerance)
     return Solved(values, bound, policy)

@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks
 
 # The relative error of one floating-point operation.
 ROUNDING = float(np.finfo(np.float64).eps) / 2
+# A reward this many times the usual ones rounds enough to be worth setting aside.
+LOPSIDED = 1e3
 
 
 class Rows(NamedTuple):
@@ -30,7 +33,7 @@ class Nature(ABC):
     mdp
         The model, on the support that nature works with.
     reward_scale
-        The largest reward, in magnitude.
+        The most, in magnitude, that rewards add to a backup.
     threads
         How many threads may call `back_up` at once.
     is_passive
@@ -68,8 +71,15 @@ class Nature(ABC):
 
     def keep_to(self, pairs: Bools) -> None:
         """Promise to back up only the marked pairs, so that the others' rewards do not widen the error."""
+        largest_mean = float(np.abs(self.mdp.expected_rewards * pairs).max())
         if self.mdp.rewards.depend_on_pair_alone:
-            self.reward_scale = float(np.abs(self.mdp.expected_rewards * pairs).max())
+            self.reward_scale = largest_mean
+        elif self.reward_scale > LOPSIDED * largest_mean:
+            self.reward_scale = float(self._reward_sizes().max(where=pairs, initial=0.0))
+
+    def _reward_sizes(self) -> Floats:
+        """(S·A,): for each pair, a bound on the mean magnitude of the reward, whichever row is chosen."""
+        return entries.reduce_rows(self.mdp.kernel, np.abs(self.mdp.entry_rewards), np.maximum)
 
     def relaxed(self, values: Floats, discount: float, due: Floats, drift: float, toll: float) -> Floats:
         """Better values for the rewards less `toll`, where sweeps over the pairs `due` by `drift` are cheap."""

@@ -1,5 +1,6 @@
 """What every algorithm returns, and how it gives up."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ibe_opt.arrays import Floats, Ints
@@ -15,17 +16,18 @@ class Solved(NamedTuple):
 
 
 class OutOfReach(SolverError):
-    """Rounding keeps the bound above the tolerance."""
+    """Rounding keeps the bound too wide. `solved` is what could be proven, if anything."""
+
+    def __init__(self, message: str, solved: Solved | None = None) -> None:
+        super().__init__(message)
+        self.solved = solved
 
 
-def tie_margin(allowed_loss: float, scale: float) -> float:
-    """How near two action values must be to tie: above the solvers' noise, and well within the tolerance."""
-    return min(allowed_loss / 8, 1e-11 * scale)
-
-
-def out_of_reach(bound: float, tolerance: float) -> OutOfReach:
-    return OutOfReach(
-        f"The values cannot be proven to within `tolerance` {tolerance:g}: the bound on their error is at least "
-        f"{bound:.2g}, given the size of the rewards and the length of the future. Raise `tolerance` above that, "
-        "or state the rewards in larger units."
-    )
+def closest(failures: Sequence[Exception]) -> Exception:
+    """The failure that proved the narrowest bound; the first if none proved any."""
+    bounds = {
+        failure: failure.solved.error_bound
+        for failure in failures
+        if isinstance(failure, OutOfReach) and failure.solved and failure.solved.error_bound < float("inf")
+    }
+    return min(bounds, key=bounds.__getitem__) if bounds else failures[0]

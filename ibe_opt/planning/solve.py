@@ -6,22 +6,19 @@
 0.8333
 """
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ibe_opt.arrays import Bools, Floats
-from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP, Support, check_mdp
+from ibe_opt.planning.accuracy import check_tolerance
 from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, Solvers, choose_nature
-from ibe_opt.planning.bellman import Following, Operator, Optimising
-from ibe_opt.planning.discounted import solve_discounted
-from ibe_opt.planning.finite import solve_finite
+from ibe_opt.planning.attempts import optimise, solve
+from ibe_opt.planning.bellman import Following
 from ibe_opt.planning.nature import Nature
-from ibe_opt.planning.penalties import worthwhile_pairs
 from ibe_opt.planning.results import Evaluation, Plan
-from ibe_opt.planning.solution import OutOfReach, Solved
+from ibe_opt.planning.solution import Solved
 from ibe_opt.policy import checked_policy, pairs_used
 
 
@@ -31,7 +28,7 @@ def plan(
     *,
     support: Support = "possible",
     solver: Solvers = DEFAULT_SOLVERS,
-    tolerance: float = 1e-6,
+    tolerance: float | None = None,
     highs_options: Any = None,
     jobs: int | None = None,
 ) -> Plan:
@@ -47,18 +44,15 @@ def plan(
     solver
         `fast`, `highs`, or a list: the first that can solve the problem.
     tolerance
-        The largest absolute error allowed in any value.
+        The largest absolute error allowed in any value. By default accuracy follows the size of the values.
     highs_options
         A map of HiGHS's options.
     jobs
         The most threads to use; all cores by default.
     """
-    _check_tolerance(tolerance)
+    check_tolerance(tolerance)
     nature, name = choose_nature(mdp, ambiguity, support, solver, highs_options, jobs)
-    candidates = worthwhile_pairs(mdp, nature.reward_scale)
-    if candidates is not None:
-        nature.keep_to(candidates)
-    solved = _solve(Optimising(nature, mdp.discount, candidates), tolerance)
+    solved = optimise(nature, tolerance)
     assert solved.policy is not None
     return Plan(
         mdp, solved.policy, *_in_users_sign(mdp, solved), solved.error_bound, name, *_immovable(nature, mdp.active)
@@ -72,7 +66,7 @@ def evaluate(
     *,
     support: Support = "possible",
     solver: Solvers = DEFAULT_SOLVERS,
-    tolerance: float = 1e-6,
+    tolerance: float | None = None,
     highs_options: Any = None,
     jobs: int | None = None,
 ) -> Evaluation:
@@ -80,36 +74,14 @@ def evaluate(
 
     `policy` is (S,) action indices or (S, A) probabilities; with a horizon also (H, S) or (H, S, A).
     """
-    _check_tolerance(tolerance)
+    check_tolerance(tolerance)
     check_mdp("mdp", mdp)
     policy = checked_policy(mdp, policy)
     steps = policy if policy.ndim == (3 if policy.dtype.kind == "f" else 2) else None
     nature, name = choose_nature(mdp, ambiguity, support, solver, highs_options, jobs)
     nature.keep_to(used := pairs_used(mdp, policy))
-    solved = _solve(Following(nature, mdp.discount, policy if steps is None else steps[0]), tolerance, steps)
+    solved = solve(Following(nature, mdp.discount, policy if steps is None else steps[0]), tolerance, steps)
     return Evaluation(mdp, *_in_users_sign(mdp, solved), solved.error_bound, name, *_immovable(nature, used))
-
-
-def _solve(operator: Operator, tolerance: float, steps: Any = None) -> Solved:
-    try:
-        return _solve_with(operator, tolerance, steps)
-    except OutOfReach:
-        from ibe_opt.planning.extended import in_extended_precision
-
-        if (finer := in_extended_precision(operator)) is None:
-            raise
-    return _solve_with(finer, tolerance, steps)
-
-
-def _solve_with(operator: Operator, tolerance: float, steps: Any) -> Solved:
-    mdp = operator.nature.mdp
-    if mdp.horizon is not None:
-        return solve_finite(operator, mdp.horizon, tolerance, steps)
-    if mdp.discount < 1:
-        return solve_discounted(operator, tolerance)
-    from ibe_opt.planning.undiscounted import solve_undiscounted
-
-    return solve_undiscounted(operator, tolerance)
 
 
 def _in_users_sign(mdp: MDP, solved: Solved) -> tuple[Floats, float]:
@@ -131,8 +103,3 @@ def _immovable(nature: Nature, pairs: Bools) -> tuple[tuple[str, ...], int]:
         "so their rows are taken as certain."
     )
     return (note,), count
-
-
-def _check_tolerance(tolerance: Any) -> None:
-    if not isinstance(tolerance, Real) or not 0 < float(tolerance) < np.inf:
-        raise InputError(f"`tolerance` is {tolerance!r}. Give a positive number, such as 1e-6.")

@@ -14,11 +14,12 @@ from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import SolverError, UnboundedError
 from ibe_opt.planning import total_reward
+from ibe_opt.planning.accuracy import Absolute, Accuracy, Size
 from ibe_opt.planning.bellman import Following, Operator, Optimising
 from ibe_opt.planning.discounted import iterate
 from ibe_opt.planning.moves import Moves, as_matrix, with_ways_out
 from ibe_opt.planning.nature import ROUNDING, Nature, Rows
-from ibe_opt.planning.solution import OutOfReach, Solved, out_of_reach
+from ibe_opt.planning.solution import OutOfReach, Solved, closest
 from ibe_opt.planning.total_reward import BONUS, Endless, Imprecise
 
 # 1 − γ of the proposals. The later ones, which are worse conditioned, are for loops that cost very little.
@@ -29,7 +30,7 @@ _STALLS = 40
 _LEVEL = 256 * BONUS
 
 
-def solve_undiscounted(operator: Operator, tolerance: float) -> Solved:
+def solve_undiscounted(operator: Operator, accuracy: Accuracy) -> Solved:
     if operator.nature.mdp.terminal.all():
         return Solved(operator.values, 0.0, operator.policy() if isinstance(operator, Optimising) else None)
     failures: list[Exception] = []
@@ -37,12 +38,12 @@ def solve_undiscounted(operator: Operator, tolerance: float) -> Solved:
     for impatience in _IMPATIENCE[: 1 if is_chain else None]:
         if not is_chain:
             operator = operator.restarted(1 - impatience)
-            iterate(operator, 1e-13 * operator.nature.reward_scale / impatience, most_stalls=_STALLS)
+            iterate(operator, Absolute(1e-13 * operator.nature.reward_scale / impatience), most_stalls=_STALLS)
         try:
-            return _Proof(operator, tolerance).run()
+            return _Proof(operator, accuracy).run()
         except (SolverError, UnboundedError) as failure:
             failures.append(failure)
-    raise failures[0]
+    raise closest(failures)
 
 
 class _Proof:
@@ -51,9 +52,9 @@ class _Proof:
     Where the rewards on a loop cancel, they are measured against a `potential`, which makes each of them 0.
     """
 
-    def __init__(self, operator: Operator, tolerance: float) -> None:
+    def __init__(self, operator: Operator, accuracy: Accuracy) -> None:
         self.nature: Nature = operator.nature
-        self.mdp, self.tolerance = self.nature.mdp, tolerance
+        self.mdp, self.accuracy = self.nature.mdp, accuracy
         self.proposed, self.impatience = operator.values, 1 - operator.discount
         self.potential = np.zeros(self.mdp.n_states)
         self.is_shaped = False
@@ -62,7 +63,7 @@ class _Proof:
             self.follower = operator
         else:
             assert isinstance(operator, Optimising)
-            self.policy = operator.policy()
+            self.policy, self.pairs = operator.policy(), np.flatnonzero(operator.candidates)
             self.follower = Following(self.nature, 1.0, self.policy)
         self.row_rounding = (int(np.diff(self.mdp.kernel.indptr).max()) * self.mdp.n_actions + 4) * ROUNDING
 
@@ -88,7 +89,7 @@ class _Proof:
         if self.policy is not None and self._adopt(self._leaving(floor)):
             floor = self._floor(floor, 1.0)
         ceiling = self._ceiling(floor)
-        if self.policy is not None and (ceiling - floor).max() > self.tolerance:
+        if self.policy is not None and (ceiling - floor).max() > self._aim(floor):
             for _ in range(100 + self.mdp.n_states):
                 if not self._adopt(self._improved(floor)):
                     break
@@ -96,11 +97,14 @@ class _Proof:
             ceiling = np.minimum(ceiling, self._ceiling(floor))
         values = (floor + ceiling) / 2
         bound = float(np.abs(ceiling - floor).max() / 2 + (ROUNDING + 4 * self.nature.rounding) * np.abs(values).max())
-        if not bound <= self.tolerance:
+        try:
+            return self.accuracy.check(Solved(values, bound, self.policy))
+        except OutOfReach:
             if self.is_shaped and bound > 1e-3 * self.nature.reward_scale:
-                raise Endless(int(np.argmax(ceiling - floor)), 0)
-            raise out_of_reach(bound, self.tolerance) if np.isfinite(bound) else _too_long()
-        return Solved(values, bound, self.policy)
+                raise Endless(int(np.argmax(ceiling - floor)), 0) from None
+            if not np.isfinite(bound):
+                raise _too_long() from None
+            raise
 
     def _floor(self, guess: Floats, discount: float) -> Floats:
         try:
@@ -111,7 +115,9 @@ class _Proof:
             if self.is_shaped or self.mdp.entry_rewards.min() < 0 or (arrival is not None and (arrival < 0).any()):
                 raise
         # Nature can wander for ages among states worth next to nothing. Without losses, 0 is a floor for those.
-        return self._natures_reply(guess, discount, ~self.mdp.terminal & (guess > self.tolerance / 2))
+        size = Size.of(self.mdp, guess)
+        negligible = self.accuracy.negligible(size)
+        return self._natures_reply(guess, discount, ~self.mdp.terminal & (guess > negligible / 2))
 
     def _natures_reply(self, guess: Floats, discount: float, going_on: Bools) -> Floats:
         """The least that the policy collects until it leaves `going_on`. Rows are gathered as they prove useful."""
@@ -163,7 +169,7 @@ class _Proof:
                     raise
                 continue
             ceiling = np.minimum(ceiling, self.potential + reply.values)
-            if (ceiling - floor).max() <= self.tolerance:
+            if (ceiling - floor).max() <= self._aim(floor):
                 break
         return ceiling
 
@@ -184,9 +190,9 @@ class _Proof:
         return np.where(better, pairs[best] % self.mdp.n_actions, self.policy)
 
     def _alternatives(self, floor: Floats) -> tuple[Moves, Floats, Ints, Ints]:
-        """A move for each active pair, its advantage over the floor, its pair, and the policy's move in each state."""
+        """A move for each candidate, its advantage over the floor, its pair, and the policy's move in each state."""
         self.nature.face(floor, 1.0)
-        moves, pairs, values = self._all_moves(), np.flatnonzero(self.mdp.active), floor - self.potential
+        moves, pairs, values = self._all_moves(), self.pairs, floor - self.potential
         chosen = moves.first(pairs % self.mdp.n_actions == self.policy[moves.owners])
         return moves, moves.rewards + moves.matrix @ values - values[moves.owners], pairs, chosen
 
@@ -205,7 +211,7 @@ class _Proof:
         return self._moves(states, as_matrix(follower.mixed(rows), self.mdp.n_states)[states], net, gross)
 
     def _all_moves(self) -> Moves:
-        pairs = np.flatnonzero(self.mdp.active)
+        pairs = self.pairs
         rows = self.nature.rows(pairs.astype(np.uint32))
         return self._moves(pairs // self.mdp.n_actions, as_matrix(rows, self.mdp.n_states), *self._rewards(pairs, rows))
 
@@ -229,8 +235,12 @@ class _Proof:
         size += float(np.abs(self.potential).max()) if self.is_shaped else 0.0
         return self.follower.error(size)
 
+    def _aim(self, values: Floats) -> float:
+        return self.accuracy.aim(Size.of(self.mdp, values))
+
     def _level(self, values: Floats) -> float:
-        return min(_LEVEL * self._error(float(np.abs(values).max())), self.tolerance / 1000)
+        size = Size.of(self.mdp, values)
+        return min(_LEVEL * self._error(size.largest), self.accuracy.allowed(size) / 1000)
 
     def _refusal(self, loop: Endless) -> Exception:
         state = f"State {self.mdp.states[loop.state]}"

@@ -11,10 +11,11 @@ from scipy.sparse import csgraph, csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
+from ibe_opt.planning.accuracy import Absolute, Relative, Size, blended
 from ibe_opt.planning.bellman import Following
 from ibe_opt.planning.finite import solve_finite
 from ibe_opt.planning.linear import ChainSolver
-from ibe_opt.planning.nature import ROUNDING, Rows
+from ibe_opt.planning.nature import Nature, Rows
 from ibe_opt.theory.credible_nature import CredibleNature
 
 _MOST_ROUNDS = 300
@@ -40,13 +41,13 @@ class Unbounded(Exception):
         self.state = state
 
 
-def floor(nature: CredibleNature, policy: Any, tolerance: float) -> Floor:
-    """`policy` is as `policy.checked_policy` returns it."""
+def floor(nature: CredibleNature, policy: Any, tolerance: float | None) -> Floor:
+    """`policy` is as `policy.checked_policy` returns it. Without a `tolerance`, accuracy follows the values' size."""
     mdp = nature.mdp
     steps = policy if policy.ndim == (3 if policy.dtype.kind == "f" else 2) else None
     operator = Following(nature, mdp.discount, policy if steps is None else steps[0])
     if mdp.horizon is not None:
-        solved = solve_finite(operator, mdp.horizon, np.inf, steps)
+        solved = solve_finite(operator, mdp.horizon, Absolute(np.inf), steps)
         values, gap = solved.values - solved.error_bound, 2 * solved.error_bound
     elif mdp.discount < 1:
         values, gap = _discounted(operator, tolerance)
@@ -57,7 +58,7 @@ def floor(nature: CredibleNature, policy: Any, tolerance: float) -> Floor:
     return Floor(np.where(mdp.terminal, 0.0, values), gap)
 
 
-def _discounted(operator: Following, tolerance: float) -> Floor:
+def _discounted(operator: Following, tolerance: float | None) -> Floor:
     """Policy iteration for nature. T is not concave, so that can cycle, and then plain sweeps take over for a while."""
     discount = operator.discount
     future, solver = 1 / (1 - discount), ChainSolver(discount, operator.nature.threads)
@@ -69,42 +70,44 @@ def _discounted(operator: Following, tolerance: float) -> Floor:
         stalls += span > 0.9 * least
         stalls -= stalls > 0 and span < 0.1 * least
         least = min(least, span)
-        if discount * future * span <= tolerance or span <= 4 * sweep.error or stalls > 2 * _PATIENCE:
+        aim = tolerance or blended(Size.of(operator.nature.mdp, best).value, 1e-14, 1e-8)
+        if discount * future * span <= aim or span <= 4 * sweep.error or stalls > 2 * _PATIENCE:
             break
         if stalls > _PATIENCE:
             for _ in range(2 ** (stalls - _PATIENCE)):
                 operator.move(sweep.residual)
                 sweep = operator.sweep()
-        wanted = max(tolerance / future / 4, sweep.error, (sweep.high - sweep.low) * 1e-3)
+        wanted = max(aim / future / 4, sweep.error, (sweep.high - sweep.low) * 1e-3)
         operator.move(solver.solve(operator.chain(), sweep.residual, wanted))
     return Floor(best, future * (discount * least + 2 * sweep.error))
 
 
-def _total(nature: CredibleNature, policy: Any, tolerance: float) -> Floats:
+def _total(nature: CredibleNature, policy: Any, tolerance: float | None) -> Floats:
     values = _undiscounted(Following(nature, 1.0, policy), tolerance)
     if nature.least_reward < 0:
         if values is None:
             raise Unbounded(None)
         return values
-    if values is None or values.min() < -tolerance:
+    if values is None or values.min() < -(tolerance or _sized(Relative(nature), nature, values)):
         # Nature can drag the process out until the tolls add up. Without losses, any discount gives a floor too.
         patient = _discounted(Following(nature, _NEARLY_ONE, policy), tolerance).values
         values = patient if values is None else np.maximum(values, patient)
     return values
 
 
-def _undiscounted(operator: Following, tolerance: float) -> Floats | None:
+def _undiscounted(operator: Following, tolerance: float | None) -> Floats | None:
     """Policy iteration for nature, which may also stop at 0 where it can idle. None if it does not settle.
 
     Every other step is charged a small toll, which covers the residual: V ≤ T·V then holds exactly.
     """
     nature = operator.nature
     terminal, idle = nature.mdp.terminal, _idle_states(operator)
-    solver, push = ChainSolver(1.0, nature.threads), 1.0
+    solver, push, relative = ChainSolver(1.0, nature.threads), 1.0, Relative(nature)
     for round_ in range(_MOST_ROUNDS):
         sweep, values = operator.sweep(), operator.values
         # If noise keeps the residual above the toll, the toll rises to meet it.
-        toll = max(tolerance * 1e-4, 4 * sweep.error) * min(1.2 ** max(0, round_ - 5 * _PATIENCE), 1e4)
+        aim = tolerance or _sized(relative, nature, values + sweep.residual)
+        toll = max(aim * 1e-4, 4 * sweep.error) * min(1.2 ** max(0, round_ - 5 * _PATIENCE), 1e4)
         stops = idle & (values + sweep.residual >= 0)
         residual = np.where(stops, -values, sweep.residual - toll * ~(idle | terminal))
         if np.abs(residual).max() <= toll / 2:
@@ -128,15 +131,20 @@ def _undiscounted(operator: Following, tolerance: float) -> Floats | None:
         except (np.linalg.LinAlgError, RuntimeError):
             # Exits too rare for floating point make the system singular.
             return None
-        if not np.abs(step).max() <= 1e3 * _ENDLESS * nature.reward_scale + 1:
+        if not np.abs(step).max() <= 1e3 * _ENDLESS * nature.reward_scale:
             return None
         operator.move(step)
     return None
 
 
+def _sized(relative: Relative, nature: Nature, values: Floats) -> float:
+    """The tolerance at discount 1 where none is stated."""
+    return blended(relative.unit(Size.of(nature.mdp, values)), 1e-10, 1e-6)
+
+
 def _idle_states(operator: Following) -> Bools:
     """The largest set that nature can keep the process in without gaining; the operator's values are left at 0."""
-    scale = operator.nature.reward_scale + ROUNDING
+    scale = operator.nature.reward_scale or 1.0
     sweep = operator.sweep()
     idle = (sweep.residual <= 1e-8 * scale) & ~operator.nature.mdp.terminal
     while idle.any():

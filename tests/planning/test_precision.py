@@ -66,8 +66,9 @@ def test_scaling_the_rewards_scales_the_values():
 @pytest.mark.parametrize(("discount", "horizon"), [(0.9, None), (1, None), (1, 5)])
 @pytest.mark.parametrize("solver", ["fast", "highs"])
 def test_a_tolerance_below_the_spacing_of_floats_is_an_error_and_never_a_number(discount, horizon, solver):
+    mdp = leaky(1e13, discount=discount, horizon=horizon)
     with pytest.raises(ibe.SolverError, match="Raise `tolerance`"):
-        ibe.plan(leaky(1e13, discount=discount, horizon=horizon), [ibe.TotalVariation(0.01)], solver=solver)
+        ibe.plan(mdp, [ibe.TotalVariation(0.01)], solver=solver, tolerance=1e-6)
 
 
 @pytest.mark.parametrize("solver", ["fast", "highs"])

@@ -149,5 +149,8 @@ def test_ages_spent_among_nearly_worthless_states_do_not_stop_the_proof():
     walk = np.arange(depth)
     kernel[walk, 0, np.maximum(walk - 1, 0)], kernel[walk, 0, walk + 1], kernel[depth, 0, -1] = 0.8, 0.2, 1
     mdp = ibe.MDP.from_arrays(kernel, 1e-7 * (np.arange(32) == depth), discount=1, terminal=[31])
-    plan = ibe.plan(mdp, [ibe.TotalVariation(0.05)])
+    plan = ibe.plan(mdp, [ibe.TotalVariation(0.05)], tolerance=1e-6)
     assert np.abs(plan.values[:-1] - 1e-7).max() <= plan.error_bound <= 1e-7
+    # Without a tolerance, an error as large as the value is no answer.
+    with pytest.raises(ibe.SolverError, match="cannot be proven"):
+        ibe.plan(mdp, [ibe.TotalVariation(0.05)])

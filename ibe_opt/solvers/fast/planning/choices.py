@@ -40,8 +40,12 @@ def choose(
     values: Floats,
     residual: Floats,
     chosen: Ints,
-) -> tuple[float, float]:
-    """Choose each state's first pair within `margin` of its best, and return the range of best − values."""
+) -> tuple[float, float, float]:
+    """Choose each state's first pair within `margin` of its best.
+
+    Returns the range of best − values, and the most that a chosen pair trails by.
+    """
+    loss = 0.0
     low, high, start = np.inf, -np.inf, unsigned(begin * (len(due) // len(ends)))
     for state in range(unsigned(begin), unsigned(end)):
         stop = unsigned(ends[state])
@@ -57,11 +61,12 @@ def choose(
                 gap = best - worth[at]
                 due[pairs[at]] = drift + gap
                 first = min(first, at if gap <= margin else stop)
-            chosen[state] = pairs[min(first, stop - unsigned(1))]
+            first = min(first, stop - unsigned(1))
+            chosen[state], loss = pairs[first], max(loss, best - worth[first])
             gain = best - values[state]
         residual[state] = gain
         low, high, start = min(low, gain), max(high, gain), stop
-    return low, high
+    return low, high, loss
 
 
 @kernel

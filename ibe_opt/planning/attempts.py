@@ -1,0 +1,74 @@
+"""From an operator to proven values: the criterion's algorithm, tried again more finely where it falls short."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ibe_opt.errors import SolverError, UnboundedError
+from ibe_opt.planning.accuracy import ORDINARY_ERROR, ORDINARY_SIZE, Absolute, Accuracy, Relative
+from ibe_opt.planning.bellman import Operator, Optimising
+from ibe_opt.planning.discounted import solve_discounted
+from ibe_opt.planning.finite import solve_finite
+from ibe_opt.planning.nature import Nature
+from ibe_opt.planning.penalties import worthwhile_pairs
+from ibe_opt.planning.solution import OutOfReach, Solved, closest
+
+
+def optimise(nature: Nature, tolerance: float | None) -> Solved:
+    """The optimal values and policy, found without the actions that a huge penalty forbids."""
+    discount, reward_scale = nature.mdp.discount, nature.reward_scale
+    if (worthwhile := worthwhile_pairs(nature)) is not None:
+        nature.keep_to(worthwhile.pairs)
+        operator = Optimising(nature, discount, worthwhile.pairs)
+        if worthwhile.span == np.inf:
+            return solve(operator, tolerance)
+        with suppress(SolverError, UnboundedError):
+            solved = solve(operator, tolerance)
+            if np.ptp(np.append(solved.values, 0.0)) + 2 * solved.error_bound <= worthwhile.span:
+                return solved
+        nature.reward_scale = reward_scale
+    return solve(Optimising(nature, discount), tolerance)
+
+
+def solve(operator: Operator, tolerance: float | None, steps: Any = None) -> Solved:
+    """The operator's values. `steps` holds a policy for each step of a horizon."""
+    if tolerance is not None:
+        return _in_either_precision(operator, Absolute(float(tolerance)), steps)
+    accuracy = Relative(operator.nature)
+    try:
+        solved = _in_either_precision(operator, accuracy, steps)
+    except OutOfReach as shortfall:
+        if shortfall.solved is None or not accuracy.tolerates(shortfall.solved):
+            raise
+        return shortfall.solved
+    if solved.error_bound > ORDINARY_ERROR and np.abs(solved.values).max() <= ORDINARY_SIZE:
+        # The first result stands if rounding, which grows with the values, rules this out.
+        with suppress(SolverError, UnboundedError):
+            return _in_either_precision(operator, Absolute(ORDINARY_ERROR, settles_ties=True), steps)
+    return solved
+
+
+def _in_either_precision(operator: Operator, accuracy: Accuracy, steps: Any) -> Solved:
+    try:
+        return _by_criterion(operator, accuracy, steps)
+    except OutOfReach as shortfall:
+        from ibe_opt.planning.extended import in_extended_precision
+
+        if (finer := in_extended_precision(operator)) is None:
+            raise
+        try:
+            return _by_criterion(finer, accuracy, steps)
+        except OutOfReach as second:
+            raise closest([second, shortfall]) from None
+
+
+def _by_criterion(operator: Operator, accuracy: Accuracy, steps: Any) -> Solved:
+    mdp = operator.nature.mdp
+    if mdp.horizon is not None:
+        return accuracy.check(solve_finite(operator.restarted(mdp.discount), mdp.horizon, accuracy, steps))
+    if mdp.discount < 1:
+        return accuracy.check(solve_discounted(operator, accuracy))
+    from ibe_opt.planning.undiscounted import solve_undiscounted
+
+    return solve_undiscounted(operator, accuracy)
