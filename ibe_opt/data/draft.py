@@ -24,8 +24,6 @@ class Draft:
     ----------
     rewards
         In the user's sign: costs where `minimises` is set. None if the file states none.
-    stated
-        The transitions whose rewards the file gives, if it gives them one by one. Others' are inferred.
     locate
         Where a pair is written, such as "model.csv, line 3", to open a message.
     """
@@ -34,7 +32,6 @@ class Draft:
     states: Labels
     actions: Labels
     rewards: Rewards | None = None
-    stated: csr_array | None = None
     minimises: bool = False
     initial: Floats | None = None
     terminal: Bools | None = None
@@ -49,7 +46,6 @@ class Draft:
             mdp.states,
             mdp.actions,
             rewards,
-            mdp.kernel,
             mdp.minimises,
             mdp.initial,
             mdp.terminal,

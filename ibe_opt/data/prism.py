@@ -17,6 +17,7 @@ from ibe_opt.data.table import Table
 from ibe_opt.data.transitions import merged, sorted_with_order
 from ibe_opt.errors import InputError
 from ibe_opt.labels import Labels
+from ibe_opt.reward_rules import followed
 from ibe_opt.rewards import Rewards
 
 _EXPORT = "Export a DTMC or an MDP as explicit files."
@@ -184,11 +185,11 @@ def _rewarded(
     by_line[_matching_lines(table, rewarded, keys)] += values(table, "reward")
     listed = merged(pairs, arrivals, probability, by_line, draft.kernel.shape)[1]
     assert listed is not None
-    rewards = Rewards.from_listed(listed)
-    if rewards.by_pair is not None and (has_choices or not len(table)):
+    by_choice = followed(listed).by_pair
+    if by_choice is not None and (has_choices or not len(table)):
         # An MDP's rewards belong to its choices, so they hold for a successor that only the target has, too.
-        return replace(draft, rewards=Rewards(by_pair=rewards.by_pair))
-    return replace(draft, rewards=rewards, stated=draft.kernel)
+        return replace(draft, rewards=Rewards(by_pair=by_choice))
+    return replace(draft, rewards=Rewards(listed=listed))
 
 
 def _matching_lines(table: Table, rewarded: Ints, keys: Ints) -> Ints:

@@ -87,8 +87,8 @@ def draft_of(listed: Transitions, *, initial: Any = None, terminal: Any = None) 
             start, ends = np.append(start, 0.0), np.append(ends, True)
     shape = (len(ends) * len(listed.actions), len(ends))
     kernel, stated = merged(listed.pair, listed.next_state, listed.weight, listed.reward, shape)
-    rewards = None if stated is None else Rewards.from_listed(stated, np.repeat(~ends, len(listed.actions)))
-    draft = Draft(kernel, listed.states, listed.actions, rewards, stated, terminal=ends, notes=tuple(notes))
+    rewards = None if stated is None else Rewards(listed=stated)
+    draft = Draft(kernel, listed.states, listed.actions, rewards, terminal=ends, notes=tuple(notes))
     return draft if initial is None and END not in listed.states else replace(draft, initial=start)
 
 
