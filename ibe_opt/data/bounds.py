@@ -12,7 +12,7 @@ from ibe_opt.data.reading import read_table
 from ibe_opt.data.table import Table
 from ibe_opt.data.transitions import stated_entries
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Labels
+from ibe_opt.labels import Index, Labels
 from ibe_opt.mdp import MDP
 
 
@@ -83,6 +83,6 @@ def read_graph(source: Any, states: Labels, *, directed: bool, notes: list[str],
     weights = table.numbers("weight", negative=False) if "weight" in table else np.ones(len(table))
     tails, heads = (table.indices(column, states).tolist() for column in ("state", "next_state"))
     graph = nx.MultiDiGraph() if directed else nx.MultiGraph()
-    graph.add_nodes_from(range(len(states)))
+    graph.add_nodes_from(map(Index, range(len(states))))
     graph.add_weighted_edges_from(zip(tails, heads, weights.tolist(), strict=True))
     return graph

@@ -10,14 +10,12 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.core.expr.numvalue import NumericValue
-from pyomo.core.expr.relational_expr import RelationalExpression
 
-from ibe_opt.arrays import Bools, Floats
-from ibe_opt.errors import IbeOptError, InputError
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.mdp import MDP
+from ibe_opt.models.declarations import build_blocks
 from ibe_opt.models.row import Row
-from ibe_opt.models.side_information import Blocks, SideInformation, block_names
+from ibe_opt.models.side_information import Blocks, SideInformation, block_names, group_numbers
 
 
 class Assembly:
@@ -27,6 +25,8 @@ class Assembly:
         self.mdp = mdp
         self.blocks: Mapping[str, SideInformation] = dict(zip(block_names(blocks), blocks, strict=True))
         self.applies: Mapping[str, Bools] = {name: block.applies(mdp) for name, block in self.blocks.items()}
+        self.groups: Mapping[str, Ints | None] = {name: group_numbers(side, mdp) for name, side in self.blocks.items()}
+        self._frames: dict[int, Any] = {}
 
     def feasible_set(self, rows: Sequence[Row]) -> tuple[pyo.ConcreteModel, list[pyo.Block]]:
         """A model without an objective, and the part of it that holds each row's `q`."""
@@ -36,10 +36,17 @@ class Assembly:
         else:
             model.pair = pyo.Block([(row.state, row.action) for row in rows])
             parts = list(model.pair.values())
-        shared: dict[Hashable, Any] = {}
         for part, row in zip(parts, rows, strict=True):
-            # A fresh Row, so that its dense arrays are freed as soon as it is built.
-            self._add_pair(part, replace(row, shared_components=shared))
+            self._add_simplex(part, row)
+        for name, side in self.blocks.items():
+            groups, places = self.groups[name], []
+            shared: dict[int, dict[Hashable, Any]] = {}
+            for part, row in zip(parts, rows, strict=True):
+                if self.applies[name][row.pair]:
+                    part.add_component(name, block := pyo.Block(concrete=True))
+                    components = None if groups is None else shared.setdefault(int(groups[row.pair]), {})
+                    places.append((block, part.q, replace(row, shared_components=components, frames=self._frames)))
+            build_blocks(side, places)
         return model, parts
 
     def worst_case_model(self, rows: Sequence[Row], values: Floats) -> pyo.ConcreteModel:
@@ -57,39 +64,13 @@ class Assembly:
         """The blocks in one pair's part of a model, by name."""
         return {name: block for name in self.blocks if (block := part.component(name)) is not None}
 
-    def _add_pair(self, part: pyo.Block, row: Row) -> None:
-        successors = row.successors.tolist()
-        # Inside the simplex, and never the center itself, where a distance has no derivative.
-        ramp = np.linspace(1, 2, len(successors))
-        start = 0.9 * self.mdp.kernel.data[row.entries] + 0.1 * ramp / ramp.sum()
-        part.q = pyo.Var(successors, bounds=(0, None), initialize=dict(zip(successors, start.tolist(), strict=True)))
+    def _add_simplex(self, part: pyo.Block, row: Row) -> None:
+        successors, start = row.successors.tolist(), interior_start(row.probabilities).tolist()
+        part.q = pyo.Var(successors, bounds=(0, None), initialize=dict(zip(successors, start, strict=True)))
         part.simplex = pyo.Constraint(expr=sum(part.q.values()) == 1)
-        for name, side in self.blocks.items():
-            if self.applies[name][row.pair]:
-                part.add_component(name, block := pyo.Block(concrete=True))
-                self._build(side, block, part.q, row)
-
-    def _build(self, side: SideInformation, block: pyo.Block, q: pyo.Var, row: Row) -> None:
-        def place() -> str:
-            return f"{self.mdp.describe(row.pair)}: {block.local_name}"
-
-        try:
-            side.build(block, q, row)
-        except IbeOptError:
-            raise
-        except Exception as error:
-            hint = "\n`q` is indexed by this row's successors only." if isinstance(error, KeyError) else ""
-            raise InputError(f"{place()} failed in `build` with {type(error).__name__}: {error}{hint}") from error
-        for name, value in vars(block).items():
-            if isinstance(value, pyo.Objective):
-                raise InputError(f"{place()}.{name} is an objective. A block describes a set: remove it.")
-            if not name.startswith("_") and _is_loose_constraint(value):
-                raise InputError(f"{place()}.{name} is a bare comparison. Write pyo.Constraint(expr=...).")
 
 
-def _is_loose_constraint(value: object) -> bool:
-    if isinstance(value, list | tuple):
-        return any(map(_is_loose_constraint, value))
-    if isinstance(value, NumericValue) and value.is_named_expression_type():
-        return _is_loose_constraint(value.expr)
-    return isinstance(value, RelationalExpression)
+def interior_start(center: Floats) -> Floats:
+    """Inside the simplex, and never the center itself, where a distance has no derivative. Rows run down axis 0."""
+    ramp = np.linspace(1, 2, len(center))
+    return (0.9 * center.T + 0.1 * ramp / ramp.sum()).T

@@ -12,6 +12,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Floats
 from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP
+from ibe_opt.models import labelled
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,10 @@ PerTransition: TypeAlias = ArrayLike | csr_array | Listed
 
 
 def checked_bound(name: str, value: Any, *, by_transition: bool = False, clip: bool = False) -> Floats | Listed:
-    """A radius or bound as an array. Infinity means no bound. With `clip`, a negative number means 0."""
+    """A radius or bound as an array. Infinity means no bound. With `clip`, a negative number means 0.
+
+    A pandas object keeps its labels, until `bound_on` puts it in a model's order.
+    """
     if by_transition and (sparse.issparse(value) or isinstance(value, Listed)):
         listed = value if isinstance(value, Listed) else Listed(value)
         matrix = entries.as_matrix(name, listed.matrix)
@@ -38,7 +42,7 @@ def checked_bound(name: str, value: Any, *, by_transition: bool = False, clip: b
         bound = np.maximum(bound, 0.0)
     if bound.size and not bound.min() >= 0:
         raise InputError(f"`{name}` holds {None if value is None else bound.min()}. Give numbers from 0.")
-    return bound
+    return (value.clip(lower=0.0) if clip else value) if labelled.is_labelled(value) else bound
 
 
 def checked_features(name: str, value: Any, *, dimensions: tuple[int, ...] = (2,)) -> Floats:
@@ -48,12 +52,24 @@ def checked_features(name: str, value: Any, *, dimensions: tuple[int, ...] = (2,
         features = features[:, None]
     if features.ndim not in dimensions or features.size == 0 or not np.isfinite(features).all():
         raise InputError(f"`{name}` (shape {features.shape}) must hold finite numbers, a row for each state.")
-    return np.ascontiguousarray(features)
+    return value if labelled.is_labelled(value) else np.ascontiguousarray(features)
 
 
-def check_state_count(name: str, count: int, mdp: MDP) -> None:
-    if count != mdp.n_states:
+def bound_on(mdp: MDP, name: str, value: Any, *, by_transition: bool = False) -> Floats | Listed:
+    """A checked bound, in the order of the model's states and actions."""
+    if labelled.is_labelled(value):
+        value = np.ascontiguousarray(labelled.by_pair(name, value, mdp), dtype=np.float64)
+    check_shape(name, value, mdp, by_transition=by_transition)
+    return value
+
+
+def features_on(mdp: MDP, name: str, value: Any) -> Floats:
+    """Checked features, in the order of the model's states."""
+    if labelled.is_labelled(value):
+        value = checked_features(name, labelled.by_state(name, value, mdp))
+    if (count := value.shape[-2 if value.ndim > 1 else 0]) != mdp.n_states:
         raise InputError(f"`{name}` has {count} rows, but the model has {mdp.n_states} states. Give one each.")
+    return value
 
 
 def check_shape(name: str, value: Any, mdp: MDP, *, by_transition: bool = False) -> None:

@@ -11,8 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from ibe_opt.arrays import Floats, Ints
+from ibe_opt.errors import InputError
 from ibe_opt.labels import Labels
 from ibe_opt.mdp import MDP
+from ibe_opt.models import labelled
 from ibe_opt.models.parameters import Listed, is_by_pair
 
 
@@ -25,12 +27,17 @@ class Row:
     destinations
         When given, the only successors that can gain mass in an optimal row. A block may use it
         to leave out variables.
+    shared_components
+        What the pairs of one group share; None for a block without `groups`.
+    frames
+        Pandas parameters by their id, each with its array in the model's order.
     """
 
     mdp: MDP
     pair: int
     destinations: Ints | None = None
-    shared_components: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+    shared_components: dict[Hashable, Any] | None = field(default_factory=dict, repr=False)
+    frames: dict[int, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, mdp: MDP, state: object, action: object) -> Row:
@@ -67,10 +74,15 @@ class Row:
     def successors(self) -> Ints:
         return self.mdp.kernel.indices[self.entries]
 
+    @property
+    def probabilities(self) -> Floats:
+        """The center on the successors alone, in the order of `q`."""
+        return self.mdp.kernel.data[self.entries]
+
     @cached_property
     def center(self) -> Floats:
         """The source's row when estimating or certifying; the planned kernel's when planning."""
-        return self._by_state(self.mdp.kernel.data[self.entries])
+        return self._by_state(self.probabilities)
 
     @cached_property
     def rewards(self) -> Floats:
@@ -79,6 +91,10 @@ class Row:
 
     def at(self, parameter: Any) -> Any:
         """This pair's part of a parameter: a float, or an array over next states if it is by transition."""
+        if labelled.is_labelled(parameter):
+            if id(parameter) not in self.frames:
+                self.frames[id(parameter)] = parameter, labelled.by_pair("a frame", parameter, self.mdp)
+            parameter = self.frames[id(parameter)][1]
         if sparse.issparse(parameter):
             parameter = Listed(parameter.tocsr())
         if isinstance(parameter, Listed):
@@ -91,7 +107,12 @@ class Row:
         return np.reshape(parameter, self.mdp.kernel.shape)[self.pair]
 
     def shared(self, key: Hashable, create: Callable[[], Any]) -> Any:
-        """The component that the model's pairs share under `key`; the first to ask creates it."""
+        """The component that the pairs of this group share under `key`; the first to ask creates it."""
+        if self.shared_components is None:
+            raise InputError(
+                f"{self.mdp.describe(self.pair)}: a block calls `row.shared` without `groups`, so its pairs would be "
+                "solved apart. Override `groups`; np.zeros((mdp.n_states, mdp.n_actions)) puts all pairs in one."
+            )
         if key not in self.shared_components:
             self.shared_components[key] = create()
         return self.shared_components[key]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,6 +14,7 @@ import numpy as np
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import InputError, check_choice
 from ibe_opt.mdp import MDP
+from ibe_opt.models import labelled
 from ibe_opt.models.row import Row
 
 if TYPE_CHECKING:
@@ -54,7 +56,7 @@ class SideInformation(ABC):
         return self
 
     def groups(self, mdp: MDP) -> Ints | None:
-        """(S·A,): pairs with the same number share variables, and are solved in one model."""
+        """(S, A) or (S·A,): pairs with the same number share variables, and are solved in one model."""
         return None
 
     def applies(self, mdp: MDP) -> Bools:
@@ -62,7 +64,7 @@ class SideInformation(ABC):
         if self.where is None:
             return mdp.active
         if not isinstance(self.where, Mapping):
-            mask = np.asarray(self.where)
+            mask = np.asarray(labelled.by_pair("where", self.where, mdp))
             if mask.shape != mdp.available.shape or mask.dtype != bool:
                 raise InputError("`where` must map `state` or `action` to labels, or be an (S, A) mask.")
             return mdp.active & mask.ravel()
@@ -80,12 +82,27 @@ class SideInformation(ABC):
         """This set as a component for any Pyomo model: `model.ball = side.as_block(model.q, row)`."""
         import pyomo.environ as pyo
 
-        return pyo.Block(rule=lambda block: self.build(block, q, row))
+        from ibe_opt.models.declarations import build_blocks
+
+        def no_values() -> Floats:
+            raise InputError(f"In your own model, give {type(self).__name__} `values`, such as plan(mdp).values.")
+
+        def rule(block: pyo.Block) -> None:
+            block.is_side_information = True
+            build_blocks(self.bind(row.mdp, no_values), [(block, q, row)])
+
+        return pyo.Block(rule=rule)
 
     def _store(self, **checked: Any) -> None:
         """Replace fields with their checked forms, from `__post_init__`."""
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+
+    def _with(self, **checked: Any) -> Self:
+        """A copy with some fields replaced, which are not checked again."""
+        changed = copy(self)
+        changed._store(**checked)
+        return changed
 
 
 Blocks = Sequence[SideInformation]
@@ -101,10 +118,23 @@ def bind_blocks(name: str, blocks: Any, mdp: MDP, optimal_values: Callable[[], F
             raise InputError(f"`{name}` holds {block!r}. Give blocks, such as [TotalVariation(0.1)].")
         try:
             block.applies(mdp)
-            bound.append(block.bind(mdp, optimal_values))
+            if not isinstance(checked := block.bind(mdp, optimal_values), SideInformation):
+                raise InputError(f"`bind` returns {checked!r}. Return the block, as in `return self`.")
+            group_numbers(checked, mdp)
+            bound.append(checked)
         except InputError as error:
             raise InputError(f"{block.block_name()} in `{name}`: {error}") from error
     return tuple(bound)
+
+
+def group_numbers(block: SideInformation, mdp: MDP) -> Ints | None:
+    """(S·A,): the block's `groups`, numbered from 0; None if it links no pairs."""
+    if (groups := block.groups(mdp)) is None:
+        return None
+    keys = np.asarray(labelled.by_pair("groups", groups, mdp))
+    if keys.shape not in (mdp.available.shape, mdp.active.shape):
+        raise InputError(f"`groups` returns shape {keys.shape}. Return a number for each pair, {mdp.available.shape}.")
+    return np.unique(keys.ravel(), return_inverse=True)[1]
 
 
 def block_names(blocks: Blocks) -> list[str]:

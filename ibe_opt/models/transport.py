@@ -10,6 +10,7 @@ import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.errors import InputError
+from ibe_opt.labels import Index, Labels
 from ibe_opt.limits import MAX_TRANSPORT_ARCS, check_size
 from ibe_opt.models.row import Row
 
@@ -25,20 +26,41 @@ def checked_graph(graph: Any) -> nx.DiGraph:
     import networkx as nx
 
     if not isinstance(graph, nx.Graph):
-        raise InputError(f"`graph` is a {type(graph).__name__}. Give a networkx graph over state indices.")
+        raise InputError(f"`graph` is a {type(graph).__name__}. Give a networkx graph over the states.")
     for node in graph:
-        if not isinstance(node, Integral) or node < 0:
-            raise InputError(f"`graph` has node {node!r}. Nodes are state indices; see networkx.relabel_nodes.")
+        if not isinstance(node, Integral | str):
+            raise InputError(
+                f"`graph` has node {node!r}. Nodes are state indices or labels; see networkx.relabel_nodes."
+            )
     arcs = nx.DiGraph()
-    arcs.add_nodes_from(map(int, graph))
+    arcs.add_nodes_from(graph)
     for tail, head, weight in graph.to_directed(as_view=True).edges(data="weight", default=1):
         if not isinstance(weight, Real) or not 0 <= float(weight) < np.inf:
             raise InputError(f"`graph` has weight {weight!r} from {tail} to {head}. Give a finite number from 0.")
         if tail != head and weight < arcs.get_edge_data(tail, head, {"weight": np.inf})["weight"]:
-            arcs.add_edge(int(tail), int(head), weight=float(weight))
+            arcs.add_edge(tail, head, weight=float(weight))
     # Counting a networkx graph's edges walks all its nodes, too slow to repeat for each pair.
     arcs.graph["arcs"] = arcs.number_of_edges()
     return arcs
+
+
+def over_indices(graph: nx.DiGraph, states: Labels) -> nx.DiGraph:
+    """A checked graph whose nodes are all labels or all indices, over the indices."""
+    import networkx as nx
+
+    if all(isinstance(node, Index) and node < len(states) for node in graph):
+        return graph
+    are_labels = all(str(node) in states for node in graph)
+    are_indices = all(isinstance(node, Integral) and 0 <= int(node) < len(states) for node in graph)
+
+    def index(node: Any) -> Index:
+        # Whole numbers that could all be read both ways are refused where the readings differ.
+        return states.index(node if are_labels == are_indices else str(node) if are_labels else Index(node))
+
+    try:
+        return nx.relabel_nodes(graph, {node: index(node) for node in graph})
+    except InputError as error:
+        raise InputError(f"`graph` has a node that is unclear. {error}") from error
 
 
 def arc_count(graph: nx.DiGraph) -> int:

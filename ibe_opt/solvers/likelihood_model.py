@@ -11,7 +11,9 @@ from scipy.sparse import csgraph, csr_array
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.models.assembly import Assembly
 from ibe_opt.models.blocks import TotalVariation, Wasserstein
+from ibe_opt.models.declarations import special
 from ibe_opt.models.row import Row
+from ibe_opt.models.side_information import group_numbers
 from ibe_opt.solvers.likelihood import Likelihood
 
 # ε: the weight of the center, which chooses among rows of equal likelihood.
@@ -36,7 +38,7 @@ def units(problem: Likelihood) -> list[Ints]:
     """The pairs of each NLP: one, unless blocks share variables between pairs."""
     pairs, links = problem.pairs, []
     for block in problem.blocks:
-        if (groups := block.groups(problem.mdp)) is not None:
+        if (groups := group_numbers(block, problem.mdp)) is not None:
             members = np.flatnonzero(block.applies(problem.mdp)[pairs])
             _, first, group = np.unique(groups[pairs[members]], return_index=True, return_inverse=True)
             links.append((members, members[first][group]))
@@ -68,9 +70,8 @@ def objective_of(problem: Likelihood, assembly: Assembly, unit: Ints, parts: Seq
     logarithms: dict[int, Any] = {}
     for part, offset in zip(parts, np.cumsum(sizes) - sizes, strict=True):
         for block in assembly.built_blocks(part).values():
-            if isinstance(penalty := block.component("penalty"), pyo.Expression):
-                penalties.append(penalty)
-            if isinstance(log_q := block.component("log_q"), pyo.Expression):
+            penalties += special(block, "penalty")
+            for log_q in special(block, "log_q"):
                 logarithms |= {column: log_q[j] for column, j in enumerate(part.q, offset) if j in log_q}
     samples = problem.samples[unit] if len(unit) > 1 or penalties else np.ones(1)
     scale = float(samples.mean()) or 1.0

@@ -43,7 +43,11 @@ def total_variation_from_density_ratio(bound: ArrayLike) -> Any:
 
 def separation(points: Any = None, *, graph: Any = None) -> float:
     """m: the least distance between two states, given as `Wasserstein` takes them."""
-    return least_distance(Wasserstein(0.0, points, graph))
+    return least_distance(_metric(points, graph))
+
+
+def _metric(points: Any, graph: Any) -> Wasserstein:
+    return Wasserstein(0.0, None if points is None else np.asarray(points), graph)
 
 
 def least_distance(metric: Wasserstein) -> float:
@@ -56,7 +60,7 @@ def least_distance(metric: Wasserstein) -> float:
 
 def diameter(points: Any = None, *, graph: Any = None) -> float:
     """D: the greatest distance between two states, given as `Wasserstein` takes them."""
-    metric = Wasserstein(0.0, points, graph)
+    metric = _metric(points, graph)
     if metric.graph is not None:
         import networkx as nx
 

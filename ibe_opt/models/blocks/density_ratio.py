@@ -32,8 +32,7 @@ class DensityRatio(SideInformation):
         self._store(bound=parameters.checked_bound("bound", self.bound, by_transition=True))
 
     def bind(self, mdp: MDP, optimal_values: Callable[[], Floats]) -> Self:
-        parameters.check_shape("bound", self.bound, mdp, by_transition=True)
-        return self
+        return self._with(bound=parameters.bound_on(mdp, "bound", self.bound, by_transition=True))
 
     def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
         import pyomo.environ as pyo

@@ -38,9 +38,10 @@ class Interval(SideInformation):
         )
 
     def bind(self, mdp: MDP, optimal_values: Callable[[], Floats]) -> Self:
-        parameters.check_shape("lower", self.lower, mdp, by_transition=True)
-        parameters.check_shape("upper", self.upper, mdp, by_transition=True)
-        return self
+        return self._with(
+            lower=parameters.bound_on(mdp, "lower", self.lower, by_transition=True),
+            upper=parameters.bound_on(mdp, "upper", self.upper, by_transition=True),
+        )
 
     def required(self, mdp: MDP) -> csr_array | None:
         """The transitions to which `lower` gives mass by name. They join the support."""

@@ -12,7 +12,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.errors import InputError, check_choice
 from ibe_opt.mdp import MDP
-from ibe_opt.models import parameters
+from ibe_opt.models import labelled, parameters
 from ibe_opt.models.row import Row
 from ibe_opt.models.side_information import SideInformation
 
@@ -49,11 +49,11 @@ class LowDimensional(SideInformation):
         self._store(features=features, ridge=float(ridge))
 
     def bind(self, mdp: MDP, optimal_values: Callable[[], Floats]) -> Self:
-        parameters.check_state_count("features", self.features.shape[-2], mdp)
-        if self.features.ndim == 3 and len(self.features) != mdp.n_actions:
-            raise InputError(f"`features` has shape {self.features.shape}. Give (S, d) or (A, S, d).")
-        parameters.check_shape("shared", self.shared, mdp)
-        return self
+        features, shared = parameters.features_on(mdp, "features", self.features), self.shared
+        if features.ndim == 3 and len(features) != mdp.n_actions:
+            raise InputError(f"`features` has shape {features.shape}. Give (S, d) or (A, S, d).")
+        parameters.check_shape("shared", shared := labelled.by_pair("shared", shared, mdp), mdp)
+        return self._with(features=features, shared=shared)
 
     def groups(self, mdp: MDP) -> Ints | None:
         keys = self._group_keys(mdp)
@@ -80,7 +80,7 @@ class LowDimensional(SideInformation):
             return block.tilt
 
         keys = self._group_keys(row.mdp)
-        tilt = create_tilt() if keys is None else row.shared((id(self), keys[row.state, row.action]), create_tilt)
+        tilt = create_tilt() if keys is None else row.shared(("tilt", keys[row.state, row.action]), create_tilt)
         block.log_total = pyo.Var(initialize=0.0)
         mean = row.center[row.successors] @ features[row.successors]
 

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from ibe_opt.arrays import Floats
 from ibe_opt.errors import InputError
+from ibe_opt.labels import Labels
 from ibe_opt.mdp import MDP
-from ibe_opt.models import parameters
+from ibe_opt.models import labelled, parameters
 from ibe_opt.models.row import Row
 from ibe_opt.models.side_information import SideInformation
 
@@ -37,9 +38,16 @@ class Moment(SideInformation):
         )
 
     def bind(self, mdp: MDP, optimal_values: Callable[[], Floats]) -> Self:
-        parameters.check_state_count("features", len(self.features), mdp)
-        self.bounds(mdp)
-        return self
+        bound: Any = self.bound
+        if labelled.is_labelled(bound) and bound.ndim == bound.index.nlevels == 1:
+            features = parameters.features_on(mdp, "features", self.features)
+            names = Labels("feature", features.shape[1], getattr(self.features, "columns", None))
+            bound = np.asarray(bound, dtype=np.float64)[labelled.order("bound", bound.index, names)]
+        elif labelled.is_labelled(bound):
+            bound = parameters.bound_on(mdp, "bound", bound)
+        checked = self._with(bound=bound, features=parameters.features_on(mdp, "features", self.features))
+        checked.bounds(mdp)
+        return checked
 
     def bounds(self, mdp: MDP) -> Floats:
         """(S, A, m): a read-only view of `bound`."""

@@ -27,8 +27,7 @@ class TotalVariation(SideInformation):
         self._store(radius=parameters.checked_bound("radius", self.radius))
 
     def bind(self, mdp: MDP, optimal_values: Callable[[], Floats]) -> Self:
-        parameters.check_shape("radius", self.radius, mdp)
-        return self
+        return self._with(radius=parameters.bound_on(mdp, "radius", self.radius))
 
     def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
         import pyomo.environ as pyo

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 from ibe_opt.arrays import Floats
@@ -39,19 +39,18 @@ class ValueAwareWasserstein(SideInformation):
     def __post_init__(self) -> None:
         self._store(radius=parameters.checked_bound("radius", self.radius))
         if self.values is not None:
-            self._store(values=parameters.checked_features("values", self.values).ravel())
+            self._store(values=parameters.checked_features("values", self.values))
 
     def bind(self, mdp: MDP, optimal_values: Callable[[], Floats]) -> Self:
-        parameters.check_shape("radius", self.radius, mdp)
+        radius = parameters.bound_on(mdp, "radius", self.radius)
         if self.values is None:
-            return replace(self, values=optimal_values(), with_rewards=True)
-        parameters.check_state_count("values", len(self.values), mdp)
-        return self
+            return self._with(radius=radius, values=optimal_values(), with_rewards=True)
+        if (values := parameters.features_on(mdp, "values", self.values)).size != mdp.n_states:
+            raise InputError(f"`values` has shape {values.shape}. Give one number for each state.")
+        return self._with(radius=radius, values=values.ravel())
 
     def positions(self, mdp: MDP, part: slice = slice(None)) -> Floats:
         """Where each of the kernel's entries in `part` sits on the line."""
-        if self.values is None:
-            raise InputError("In your own model, give ValueAwareWasserstein `values`, such as plan(mdp).values.")
         values = self.values[mdp.kernel.indices[part]]
         if not self.with_rewards or mdp.rewards.depend_on_pair_alone:
             return values

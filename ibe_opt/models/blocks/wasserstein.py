@@ -31,7 +31,7 @@ class Wasserstein(SideInformation):
     points : (S, d)
         Moving mass costs the Euclidean distance.
     graph
-        A networkx graph over state indices. Moving mass costs the shortest path by `weight` (default 1),
+        A networkx graph over the states, by label or by index. Moving mass costs the shortest path by `weight` (default 1),
         through any state; mass cannot go where no path leads.
     """
 
@@ -49,12 +49,10 @@ class Wasserstein(SideInformation):
             self._store(graph=transport.checked_graph(self.graph))
 
     def bind(self, mdp: MDP, optimal_values: Callable[[], Floats]) -> Self:
-        parameters.check_shape("radius", self.radius, mdp)
+        radius = parameters.bound_on(mdp, "radius", self.radius)
         if self.graph is None:
-            parameters.check_state_count("points", len(self.points), mdp)
-        elif (last := max(self.graph, default=0)) >= mdp.n_states:
-            raise InputError(f"`graph` has node {last}, but the states' indices end at {mdp.n_states - 1}.")
-        return self
+            return self._with(radius=radius, points=parameters.features_on(mdp, "points", self.points))
+        return self._with(radius=radius, graph=transport.over_indices(self.graph, mdp.states))
 
     def distances(self, origins: Ints, destinations: Ints) -> Floats:
         """(origins, destinations): the cost of moving a unit of mass; infinite where no path leads."""
