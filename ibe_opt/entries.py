@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import InputError
 from ibe_opt.limits import MAX_DENSE_ENTRIES, check_size
 
@@ -61,6 +61,14 @@ def from_parts(data: Any, indices: Ints, indptr: Ints, shape: tuple[int, int]) -
 def with_data(matrix: csr_array, data: Any) -> csr_array:
     """Other numbers on the same entries, which are shared and not copied."""
     return from_parts(data, matrix.indices, matrix.indptr, matrix.shape)
+
+
+def selected(matrix: csr_array, kept: Bools) -> csr_array:
+    """The entries that the mask marks."""
+    if kept.all():
+        return matrix
+    indptr = np.append(0, np.cumsum(kept))[matrix.indptr]
+    return from_parts(matrix.data[kept], matrix.indices[kept], indptr, matrix.shape)
 
 
 def entry_rows(matrix: csr_array) -> Ints:

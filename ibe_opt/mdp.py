@@ -20,7 +20,9 @@ from ibe_opt import entries, limits
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.errors import InputError, RowError, check_choice
 from ibe_opt.labels import Labels
-from ibe_opt.rewards import Rewards
+from ibe_opt.logged import LoggedRewards
+from ibe_opt.reward_rules import NO_REWARDS, settled
+from ibe_opt.rewards import Rewards, Unlisted
 from ibe_opt.validation import as_initial, as_terminal, validated
 
 Support = Literal["possible", "all"]
@@ -79,6 +81,7 @@ class MDP:
         horizon: int | None = None,
         states: Iterable[object] | None = None,
         actions: Iterable[object] | None = None,
+        unlisted_rewards: Unlisted | None = None,
     ) -> MDP:
         """Check and copy a model.
 
@@ -89,6 +92,9 @@ class MDP:
         terminal : a mask (S,), or a list of indices or labels
         initial : probabilities (S,), a map from state to probability, or one state; uniform by default
         states, actions : labels; the indices by default
+        unlisted_rewards
+            What a move pays when neither the model nor a log says: as its `"pair"`, as its `"next_state"`, or the
+            `"worst"` stated. Needed only where rewards are given by transition and show no rule.
         """
         matrix = entries.as_matrix("kernel", kernel)
         n_states, n_actions = matrix.shape[1], matrix.shape[0] // matrix.shape[1]
@@ -99,10 +105,8 @@ class MDP:
         labels, action_labels = Labels("state", n_states, states), Labels("action", n_actions, actions)
         if hasattr(given, "iloc") and given.shape == (n_states, n_actions):
             given = given.iloc[labels.order_of(given.index)].iloc[:, action_labels.order_of(given.columns)]
-        notes = []
         if given is None:
-            given = Rewards(by_pair=np.zeros(matrix.shape[0]))
-            notes.append("No rewards or costs are given, so every reward is 0.")
+            given = Rewards()
         elif not isinstance(given, Rewards):
             given = Rewards.from_array(name, given, matrix)
         mdp = cls(
@@ -115,9 +119,10 @@ class MDP:
             states=labels,
             actions=action_labels,
             minimises=costs is not None,
-            notes=tuple(notes),
         )
-        return validated(mdp)
+        if given.settled_from is None or unlisted_rewards is not None:
+            mdp = mdp.with_unlisted_rewards(unlisted_rewards)
+        return validated(replace(mdp, notes=(NO_REWARDS,)) if mdp.rewards.are_absent else mdp)
 
     @classmethod
     def from_frame(cls, frame: Any, *, discount: float, **options: Any) -> MDP:
@@ -180,11 +185,22 @@ class MDP:
         if not np.isfinite(rewards).all():
             entry = int(np.argmin(np.isfinite(rewards)))
             name = "cost" if self.minimises else "reward"
+            if not np.isnan(rewards[entry]):
+                problem = f"infinite. Give it as a finite number in `{name}s`"
+            elif (unlisted := self.rewards.origin.unlisted) is not None:
+                problem = (
+                    f"stated nowhere, and `unlisted_rewards: {unlisted}` finds no such move to take it from. "
+                    f"Give it in `{name}s` or in the log, or use `unlisted_rewards: worst`"
+                )
+            else:
+                problem = (
+                    f"stated nowhere, and the other {name}s show no rule for it. Add `unlisted_rewards: pair` if "
+                    f"the {name} depends on the state and action alone, `next_state` if on where a move ends, or "
+                    f"`worst` to take the worst that is stated; or give it in `{name}s` or in the log"
+                )
             raise RowError(
                 f"{self.describe(pairs[entry])}: the {name} of moving to state "
-                f"{self.states[self.kernel.indices[entry]]} is "
-                f"{'stated nowhere' if np.isnan(rewards[entry]) else 'infinite'}. "
-                f"Give it as a finite number in `{name}s`, or list the transition with probability 0.",
+                f"{self.states[self.kernel.indices[entry]]} is {problem}.",
                 int(pairs[entry]),
             )
         return rewards
@@ -224,6 +240,20 @@ class MDP:
     def with_kernel(self, kernel: csr_array) -> MDP:
         """The same model with other transitions, which are trusted and not copied."""
         return self if kernel is self.kernel else replace(self, kernel=kernel)
+
+    def with_unlisted_rewards(self, unlisted: Unlisted | None) -> MDP:
+        """The same model under another `unlisted_rewards`."""
+        rewards = settled(replace(self.rewards.origin, unlisted=unlisted), self.kernel, self.active)
+        return self if rewards is self.rewards else replace(self, rewards=rewards)
+
+    def with_logged(self, logged: LoggedRewards | None) -> MDP:
+        """The same model, with a log's rewards for the moves whose own it does not state."""
+        origin = self.rewards.origin
+        if logged is None or logged is origin.logged:
+            return self
+        rewards = settled(replace(origin, logged=logged.over(origin.logged)), self.kernel, self.active)
+        takes_sign = self.rewards.are_absent and not rewards.are_absent
+        return replace(self, rewards=rewards, minimises=logged.minimises if takes_sign else self.minimises)
 
     def on_support(self, support: Support) -> MDP:
         """The same model, storing every successor that `support` allows."""

@@ -90,6 +90,7 @@ def relabelled(model: Draft, states: Labels, actions: Labels) -> Draft:
 
     rewards, locate = model.rewards, model.locate
     if rewards is not None:
+        rewards = rewards.origin.stated
         listed = None if rewards.listed is None else moved(rewards.listed)
         rewards = Rewards(placed(rewards.by_pair, pair, shape[0]), placed(rewards.by_arrival, state, shape[1]), listed)
     return replace(
@@ -98,7 +99,6 @@ def relabelled(model: Draft, states: Labels, actions: Labels) -> Draft:
         states=states,
         actions=actions,
         rewards=rewards,
-        stated=None if model.stated is None else moved(model.stated),
         initial=placed(model.initial, state, shape[1], 0.0),
         terminal=np.isin(np.arange(shape[1]), state[model.ends]),
         locate=None if locate is None else lambda new: locate(int(np.argmax(pair == new))),

@@ -3,15 +3,16 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ibe_opt import entries
 from ibe_opt.data.draft import Draft
 from ibe_opt.data.logs import counted
 from ibe_opt.data.long_tables import read_long_table
-from ibe_opt.data.reward_layers import with_rewards
+from ibe_opt.data.reward_layers import logged_of, with_rewards
 from ibe_opt.data.steps import read_steps
+from ibe_opt.logged import Counts, carrying
 from ibe_opt.mdp import MDP, check_mdp
+from ibe_opt.rewards import Unlisted
 
 
 def mdp_from_frame(
@@ -21,6 +22,7 @@ def mdp_from_frame(
     horizon: int | None = None,
     initial: Any = None,
     terminal: Any = None,
+    unlisted_rewards: Unlisted | None = None,
     **options: Any,
 ) -> MDP:
     """Read state, action, next_state, probability, and optionally reward or cost, and terminated.
@@ -28,16 +30,16 @@ def mdp_from_frame(
     `initial` and `terminal` name states by their labels, numbers too. `options` are those of `read_table`.
     """
     draft = read_long_table(frame, initial=initial, terminal=terminal, **options)
-    return with_rewards(draft).finished(discount, horizon)
+    return with_rewards(draft, unlisted=unlisted_rewards).finished(discount, horizon)
 
 
-def counts_from_frame(mdp: MDP, frame: Any, *, notes: list[str] | None = None, **options: Any) -> csr_array:
-    """(S·A, S): count a log of state, action, next_state, and optionally count. `notes` receives what was dropped."""
+def counts_from_frame(mdp: MDP, frame: Any, *, notes: list[str] | None = None, **options: Any) -> Counts:
+    """(S·A, S): count a log, and keep its rewards or costs. `notes` receives what was dropped."""
     check_mdp("mdp", mdp)
     log = counted(read_steps(frame, **options), Draft.of(mdp))
     if notes is not None:
         notes += log.notes
-    return log.counts
+    return carrying(log.counts, logged_of(log), log.notes)
 
 
 def frame_from_mdp(mdp: MDP) -> Any:

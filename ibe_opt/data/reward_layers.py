@@ -1,4 +1,4 @@
-"""Settles each reward: by the case's table, else the source, else the log, else the rule that the others follow."""
+"""Puts a case's table of rewards over the source's own, and hands both to the rules with the log's."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,13 +7,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ibe_opt import entries
-from ibe_opt.arrays import Bools, Floats
 from ibe_opt.data.draft import Draft
 from ibe_opt.data.keyed import KEYS, Keyed
 from ibe_opt.data.logs import Log
 from ibe_opt.data.reading import read_table
-from ibe_opt.data.transitions import stated_entries
-from ibe_opt.rewards import Rewards
+from ibe_opt.data.transitions import merged, stated_entries
+from ibe_opt.logged import LoggedRewards
+from ibe_opt.reward_rules import remarks, settled
+from ibe_opt.rewards import Origin, Rewards, Unlisted
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,17 +23,49 @@ class RewardTable:
     numbers: Keyed
     minimises: bool
 
-    def rules(self) -> Rewards | None:
-        by_pair, by_arrival = self.numbers.by_pair(), self.numbers.by_arrival()
-        return None if by_pair is None and by_arrival is None else Rewards(by_pair, by_arrival)
+    def rewards(self, model: Draft, wanted: list[csr_array], support: str) -> Rewards:
+        """To be maximised. A table keyed by the next state and one more column is spelt out on `wanted` moves."""
+        numbers = self.numbers
+        rewards = Rewards(numbers.by_pair(), numbers.by_arrival(), numbers.listed())
+        if rewards.is_empty:
+            pattern = self._one_move_a_row(model)
+            for moves in wanted:
+                pattern = entries.widened(pattern, moves)
+            pattern = entries.filled(pattern, model.active) if support == "all" else pattern
+            rewards = Rewards(listed=stated_entries(pattern, numbers.at(entries.entry_rows(pattern), pattern.indices)))
+        return -rewards if self.minimises else rewards
+
+    def _one_move_a_row(self, model: Draft) -> csr_array:
+        """So that no row of the table is missed in the search for a rule, or for the worst reward."""
+        n_actions, active = len(model.actions), model.active.reshape(len(model.states), -1)
+        key, arrivals = np.divmod(self.numbers.keys, len(model.states))
+        if "state" in self.numbers.sizes:
+            pairs = key * n_actions + active.argmax(axis=1)[key]
+        else:
+            pairs = active.argmax(axis=0)[key] * n_actions + key
+        return merged(pairs, arrivals, None, None, model.kernel.shape)[0]
 
 
 def read_reward_table(source: Any, model: Draft, column: str, *, notes: list[str], **options: Any) -> RewardTable:
     """A table of `column`, which is reward or cost."""
     table = read_table(source, (column,), KEYS, **options)
     notes += table.notes
-    numbers = Keyed.of(table, column, table.numbers(column, empty=True), model.states, model.actions)
+    values = table.numbers(column, empty=True)
+    numbers = Keyed.of(table, column, values, model.states, model.actions)
+    if "state" in table:
+        advice = (
+            "That state is terminal, so nothing is paid in it. To pay on entering it, key the table by `next_state` "
+            "too; to pay in every step there, take the state out of `terminal`; otherwise make this 0."
+        )
+        table.refuse(column, model.ends[table.indices("state", model.states)] & (np.nan_to_num(values) != 0), advice)
     return RewardTable(table.name, numbers, column == "cost")
+
+
+def logged_of(log: Any) -> LoggedRewards | None:
+    if log is None or log.rewards is None or isinstance(log.rewards, LoggedRewards):
+        return log and log.rewards
+    logged = LoggedRewards.exact(log.rewards, log.minimises)
+    return -logged if log.minimises else logged
 
 
 def with_rewards(
@@ -41,66 +74,38 @@ def with_rewards(
     log: Log | None = None,
     support: str = "possible",
     also: csr_array | None = None,
+    unlisted: Unlisted | None = None,
 ) -> Draft:
     """`draft`, with a reward for its own transitions, the log's and those of `also`, wherever there is one."""
-    logged = None if log is None else log.rewards
-    if table is None and draft.rewards is None and logged is None:
+    logged, counts = logged_of(log), None if log is None else log.counts
+    own = Rewards() if draft.rewards is None else -draft.rewards if draft.minimises else draft.rewards
+    origin = replace(own.origin, unlisted=unlisted or own.origin.unlisted, logged=logged)
+    if table is None and origin.stated.is_empty and logged is None and unlisted is None:
         return draft
+    minimises = (table or (logged if origin.stated.is_empty else None) or draft).minimises
     notes, active = list(draft.notes), draft.active
-    minimises = next(layer.minimises for layer in (table, draft if draft.rewards else None, log) if layer)
-    word = "cost" if minimises else "reward"
-    own = draft.rewards if draft.rewards is None or draft.minimises == minimises else -draft.rewards
-
-    pattern = needed = draft.kernel if log is None else entries.widened(draft.kernel, log.counts)
-    if table is None and logged is None and (draft.stated is None or entries.same_entries(draft.stated, needed)):
-        return draft
-    for more in (also, logged, None if table is None else table.numbers.listed()):
-        pattern = pattern if more is None else entries.widened(pattern, more)
-    if table is not None and support == "all":
-        pattern = entries.filled(pattern, active)
-    pairs, arrivals = entries.entry_rows(pattern), pattern.indices
-
-    def within(matrix: csr_array) -> Bools:
-        return (entries.values_on(pattern, entries.with_data(matrix, np.ones(matrix.nnz))) > 0) & active[pairs]
-
-    values, rules = np.full(pattern.nnz, np.nan), own
     if table is not None:
-        values, rules = table.numbers.at(pairs, arrivals), None
-        if not (left := np.count_nonzero(np.isnan(values) & within(draft.kernel))):
-            own, rules = None, table.rules()
-        elif own is not None:
-            negated = ", negated" if draft.minimises != minimises else ""
+        wanted = [moves for moves in (draft.kernel, counts, logged and logged.means, also) if moves is not None]
+        top = table.rewards(draft, wanted, support)
+        left = np.count_nonzero(np.isnan(top.on(draft.kernel)) & entries.spread(draft.kernel, active))
+        if left and not origin.stated.is_empty:
+            word, negated = "cost" if minimises else "reward", ", negated" if draft.minimises != minimises else ""
             notes.append(f"{table.name} has no {word} for {left:,} transitions, which keep the source's{negated}.")
-    inferred = np.full(pattern.nnz, np.nan) if own is None else own.at(pairs, arrivals)
-    _fill(values, inferred if draft.stated is None else np.where(within(draft.stated), inferred, np.nan))
-    if log is not None and logged is not None:
-        from_log = entries.values_on(pattern, logged, np.nan) * (1 if log.minimises == minimises else -1)
-        notes += _remarks_on_log(values, np.where(active[pairs], from_log, np.nan), word, log.minimises != minimises)
-        _fill(values, from_log)
-
-    unstated = np.isnan(values) & within(needed)
-    if rules is None:
-        _fill(values, inferred)
-        rewards = Rewards.from_listed(stated_entries(pattern, values), active)
-    else:
-        exceptions = stated_entries(pattern, np.where(values == rules.at(pairs, arrivals), np.nan, values))
-        rewards = rules.with_listed(exceptions) if exceptions.nnz else rules
-    if count := np.count_nonzero(~np.isnan(rewards.at(pairs[unstated], arrivals[unstated]))):
-        notes.append(
-            f"No {word} is stated for {count:,} transitions. Each gets the one that all others of its state and "
-            "action, or all others into its next state, have."
-        )
-    return replace(draft, rewards=rewards, minimises=minimises, notes=tuple(notes))
+            origin = replace(origin, stated=top.over(origin.stated), examples=_examples(origin, top))
+        else:
+            origin = replace(origin, stated=top, examples=top.listed)
+        # The table says what is to be optimised, so the log's rewards cannot contradict it.
+        origin = replace(origin, logged=logged and logged.where(np.isnan(top.on(logged.means))))
+    rewards = settled(origin, draft.kernel, active)
+    notes += remarks(rewards, draft.kernel, counts, active, minimises)
+    return replace(draft, rewards=-rewards if minimises else rewards, minimises=minimises, notes=tuple(notes))
 
 
-def _fill(values: Floats, fallback: Floats) -> None:
-    np.copyto(values, fallback, where=np.isnan(values))
-
-
-def _remarks_on_log(stated: Floats, logged: Floats, word: str, negated: bool) -> list[str]:
-    notes, present = [], ~np.isnan(logged)
-    if used := np.count_nonzero(present & np.isnan(stated)):
-        notes.append(f"The {word}s of {used:,} transitions are the log's means{', negated' if negated else ''}.")
-    if differing := np.count_nonzero(present & ~np.isnan(stated) & ~np.isclose(stated, logged)):
-        notes.append(f"On {differing:,} transitions the log's {word}s differ from the model's, which are used.")
-    return notes
+def _examples(source: Origin, table: Rewards) -> csr_array | None:
+    """The source's examples with the table's. A change to some of a pair's moves is an exception, and no example."""
+    own = source.examples
+    if own is None or table.listed is None:
+        return table.listed if own is None else own
+    changed = entries.values_on(own, table.listed, np.nan)
+    in_part = entries.spread(own, entries.reduce_rows(own, np.isnan(changed)) > 0)
+    return table.with_listed(entries.with_data(own, np.where(in_part, own.data, changed))).listed

@@ -18,6 +18,7 @@ from ibe_opt.environments.geometry import ARROWS, lattice
 from ibe_opt.environments.gymnasium_making import make
 from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP
+from ibe_opt.rewards import Unlisted
 
 # Wrappers under which the table still describes what `step` returns.
 _HARMLESS = frozenset(
@@ -41,6 +42,7 @@ def mdp_from_gymnasium(
     horizon: int | None = None,
     initial: Any = None,
     terminal: Any = None,
+    unlisted_rewards: Unlisted | None = None,
 ) -> MDP:
     """Read the table of an environment, or of the one that an id and `kwargs` make.
 
@@ -59,6 +61,8 @@ def mdp_from_gymnasium(
         initial=own_initial if initial is None else initial,
         terminal=terminal,
     )
+    if unlisted_rewards is not None:
+        mdp = mdp.with_unlisted_rewards(unlisted_rewards)
     notes = []
     if own_initial is None and initial is None:
         notes.append(f"{_name(environment)} has no `initial_state_distrib`, so episodes start uniformly.")

@@ -15,6 +15,7 @@ from ibe_opt import entries, limits
 from ibe_opt.arrays import Ints
 from ibe_opt.environments.checks import check_whole
 from ibe_opt.errors import InputError
+from ibe_opt.logged import Counts, LoggedRewards, carrying
 from ibe_opt.mdp import MDP, check_mdp
 from ibe_opt.policy import as_probabilities
 
@@ -39,7 +40,8 @@ def simulate_counts(
     episodes: int | None = None,
     policy: Any = None,
     max_steps: int | None = None,
-) -> csr_array:
+    rewards: bool = True,
+) -> Counts:
     """(S·A, S): counts of transitions, drawn in one of three ways.
 
     Parameters
@@ -50,8 +52,27 @@ def simulate_counts(
         This many in all, each from an active pair chosen uniformly.
     episodes, policy, max_steps
         Whole episodes, as in `simulate_steps`.
+    rewards
+        Whether the log carries the truth's reward for each transition that it shows.
     """
     check_mdp("truth", truth)
+    counts = _drawn(truth, rng, per_pair, total, episodes, policy, max_steps)
+    if not rewards or truth.rewards.are_absent:
+        return carrying(counts, None)
+    # The counts can be changed in place, so the rewards get entries of their own.
+    means = entries.with_data(counts.copy(), truth.rewards.on(counts))
+    return carrying(counts, LoggedRewards.exact(means, truth.minimises))
+
+
+def _drawn(
+    truth: MDP,
+    rng: np.random.Generator,
+    per_pair: int | None,
+    total: int | None,
+    episodes: int | None,
+    policy: Any,
+    max_steps: int | None,
+) -> csr_array:
     sizes = {"per_pair": per_pair, "total": total, "episodes": episodes}
     given = {name: size for name, size in sizes.items() if size is not None}
     if len(given) != 1:

@@ -1,5 +1,6 @@
 """The target's transition counts, in any of the forms that callers give."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,22 @@ from scipy.sparse import csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Floats
 from ibe_opt.errors import InputError
+from ibe_opt.logged import Counts
 from ibe_opt.mdp import MDP
+
+
+def aligned(source: MDP, counts: Any) -> tuple[MDP, Any]:
+    """The source with the log's rewards and notes, and the log as an array. A second call changes nothing."""
+    counts = _as_array(source, counts)
+    # `as_counts` refuses any other shape.
+    if not isinstance(counts, Counts) or counts.shape != source.kernel.shape:
+        return source, counts
+    rewarded = source.with_logged(counts.rewards)
+    if notes := [note for note in counts.notes if note not in source.notes]:
+        rewarded = replace(rewarded, notes=(*source.notes, *notes))
+    if not rewarded.rewards.depend_on_pair_alone:
+        rewarded.check_rewards()
+    return rewarded, counts
 
 
 def on_every_entry(source: MDP, counts: Any) -> Floats | None:
@@ -25,12 +41,7 @@ def on_every_entry(source: MDP, counts: Any) -> Floats | None:
 
 def as_counts(source: MDP, counts: Any) -> csr_array:
     """(S·A, S), checked, without stored zeros. `counts` is dense, sparse, a data frame or None."""
-    if counts is None:
-        counts = csr_array(source.kernel.shape)
-    elif not sparse.issparse(counts) and hasattr(counts, "columns"):
-        from ibe_opt.data.frames import counts_from_frame
-
-        counts = counts_from_frame(source, counts)
+    counts = csr_array(source.kernel.shape) if counts is None else _as_array(source, counts)
     matrix = entries.as_matrix("counts", counts, source.kernel.shape)
     valid = np.isfinite(matrix.data) & (matrix.data >= 0)
     if not valid.all():
@@ -49,3 +60,11 @@ def as_counts(source: MDP, counts: Any) -> csr_array:
             problem = "the log uses an action that the source lacks here. Drop those transitions, or add its rows"
         raise InputError(f"{source.describe(pair)}: {problem}.")
     return matrix
+
+
+def _as_array(source: MDP, counts: Any) -> Any:
+    if sparse.issparse(counts) or not hasattr(counts, "columns"):
+        return counts
+    from ibe_opt.data.frames import counts_from_frame
+
+    return counts_from_frame(source, counts)

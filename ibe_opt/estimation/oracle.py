@@ -9,6 +9,7 @@ from ibe_opt.errors import InputError
 from ibe_opt.estimation.distances import distance, ratios, side_by_side
 from ibe_opt.estimation.problem import bound_to_source
 from ibe_opt.estimation.support import smoothed
+from ibe_opt.logged import LoggedRewards
 from ibe_opt.mdp import MDP, Support
 from ibe_opt.models.blocks import DensityRatio
 from ibe_opt.models.parameters import Listed
@@ -16,17 +17,19 @@ from ibe_opt.models.side_information import SideInformation
 
 
 def with_truths_successors(source: MDP, truth: MDP) -> MDP:
-    """`source`, also listing the truth's successors, with the truth's reward where its own is unknown."""
+    """`source`, also listing the truth's successors, with the truth's reward where it states none."""
     widened, _ = side_by_side(source, truth)
     kernel = widened.kernel
     if kernel.nnz == source.kernel.nnz:
         return source
-    pairs = entries.entry_rows(kernel)
-    rewards = source.rewards.at(pairs, kernel.indices)
-    if not (unknown := np.isnan(rewards) & source.active[pairs]).any():
+    origin, rewards = source.rewards.origin, truth.rewards.on(kernel)
+    taken = np.isnan(origin.stated.on(kernel)) & ~np.isnan(rewards) & entries.spread(kernel, source.active)
+    if origin.logged is not None:
+        taken &= np.isnan(entries.values_on(kernel, origin.logged.means, np.nan))
+    if source.rewards.are_absent or not taken.any():
         return widened
-    rewards[unknown] = truth.rewards.at(pairs[unknown], kernel.indices[unknown])
-    return replace(widened, rewards=source.rewards.with_listed(entries.with_data(kernel, rewards)))
+    shown = entries.selected(entries.with_data(kernel, rewards), taken)
+    return widened.with_logged(LoggedRewards.exact(shown, source.minimises))
 
 
 def with_oracle_bound(

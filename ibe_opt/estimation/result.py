@@ -14,6 +14,7 @@ from ibe_opt.arrays import Bools, Floats
 from ibe_opt.mdp import MDP
 from ibe_opt.models.box import BOX_BLOCKS, block_bounds
 from ibe_opt.models.side_information import block_names
+from ibe_opt.reward_rules import remarks
 from ibe_opt.solvers.likelihood import Likelihood
 
 if TYPE_CHECKING:
@@ -80,7 +81,9 @@ class Estimate:
         listed = entries.values_on(self.mdp.kernel, self._source.kernel)
         if surprises := np.count_nonzero((self.counts.data > 0) & (listed == 0)):
             notes.append(f"Observed transitions to which the source gives probability 0: {surprises:,}.")
-        return tuple(notes)
+        center, source = self.center, self._source
+        of_log = [*center.notes, *remarks(center.rewards, source.kernel, self.counts, center.active, center.minimises)]
+        return (*notes, *(note for note in of_log if note not in source.notes))
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each possible transition: its probability in the source, its count, estimate and reward."""

@@ -8,7 +8,7 @@ import numpy as np
 from ibe_opt import entries
 from ibe_opt.arrays import Floats
 from ibe_opt.errors import InputError
-from ibe_opt.estimation.counts import as_counts, on_every_entry
+from ibe_opt.estimation.counts import aligned, as_counts, on_every_entry
 from ibe_opt.mdp import MDP, Support
 from ibe_opt.models.box import with_required_successors
 from ibe_opt.models.side_information import Blocks
@@ -18,6 +18,7 @@ def centered(
     source: MDP, counts: Any, blocks: Blocks = (), *, support: Support = "possible", smoothing: float = 0.0
 ) -> tuple[MDP, Floats]:
     """The smoothed source, storing the whole support, and the count of each of its entries."""
+    source, counts = aligned(source, counts)
     if (dense := on_every_entry(source, counts)) is not None:
         return smoothed(source.on_support(support), smoothing), dense
     observed = as_counts(source, counts)

@@ -13,28 +13,31 @@ array([9.3, 0. ])
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ibe_opt.arrays import Floats
-from ibe_opt.errors import InputError
+from ibe_opt.arrays import Bools, Floats
+from ibe_opt.data.expected_counts import ExpectedCounts
+from ibe_opt.estimation.counts import aligned
 from ibe_opt.estimation.problem import bound_to_source
 from ibe_opt.mdp import MDP, Support, check_mdp
 from ibe_opt.models.blocks import BUILT_IN, LowDimensional, Wasserstein
 from ibe_opt.models.box import entry_bounds
 from ibe_opt.models.side_information import SideInformation, block_names
 from ibe_opt.parallel import worker_count
+from ibe_opt.planning.accuracy import check_tolerance
 from ibe_opt.policy import checked_policy, pairs_used
 from ibe_opt.solvers.dispatch import solver_names
 from ibe_opt.theory import floors, knowledge
-from ibe_opt.theory.checks import failure_probability, positive
+from ibe_opt.theory.assured_rewards import assured_rewards
+from ibe_opt.theory.checks import failure_probability
 from ibe_opt.theory.confidence_sets import Limits, confidence_limits, state_ranks
 from ibe_opt.theory.contradictions import findings
 from ibe_opt.theory.credible_nature import CredibleNature
 from ibe_opt.theory.program_sizes import pricing_pays
-from ibe_opt.theory.sample import Sample
+from ibe_opt.theory.sample import NoSampleError, Sample
 from ibe_opt.theory.unlisted_rewards import unlisted_rewards
 
 if TYPE_CHECKING:
@@ -76,7 +79,7 @@ def lower_bound(
     policy_from_log: bool = True,
     sequential: bool | None = None,
     solver: str | Sequence[str] = ("fast", "highs"),
-    tolerance: float = 1e-6,
+    tolerance: float | None = None,
     jobs: int | None = None,
 ) -> Certificate:
     """Certify `policy`, given as to `evaluate`, in the target that `counts` came from.
@@ -96,29 +99,38 @@ def lower_bound(
     solver
         Without `highs`, the blocks that need linear programs are left out.
     tolerance
-        How far below its exact value the bound may be left. The solver's error never raises it.
+        How far below its exact value the bound may be left; by default that follows the size of the values.
+        The solver's error never raises it.
     """
     check_mdp("source", source)
     failure = failure_probability(confidence)
     solvers = solver_names(solver, ("fast", "highs"))
-    if positive("tolerance", tolerance).ndim:
-        raise InputError(f"`tolerance` is {tolerance!r}. Give one number, such as 1e-6.")
+    check_tolerance(tolerance)
     policy, cores = checked_policy(source, policy), worker_count(jobs)
+    source, counts = aligned(source, counts)
     blocks = bound_to_source(side_information, source)
-    everything = Sample.of(source, counts, blocks, support, smoothing)
+    try:
+        everything = Sample.of(source, counts, blocks, support, smoothing)
+    except NoSampleError as error:
+        return Certificate(None, None, float(confidence), (), (f"Nothing is certified. {error}",), source)
     # A set that is empty whatever the log shows is a mistake in the input.
     entry_bounds(everything.center, blocks)
-    sample = everything.where(pairs_used(source, policy))
+    assured = assured_rewards(everything.center, failure)
+    sample = replace(everything.where(pairs_used(source, policy)), assured=assured.rewards)
     if not len(sample.pairs):
         return Certificate(np.zeros(source.n_states), 0.0, confidence, (), ("Every state is terminal.",), source)
-    if sequential is None:
+    has_gaps = isinstance(counts, ExpectedCounts)
+    if has_gaps:
+        # How many of a pair's steps were observed depends on the data, whatever the caller believes.
+        sequential = True
+    elif sequential is None:
         sizes = everything.samples[source.active]
         sequential = len(sizes) == 1 or bool(np.ptp(sizes))
     # At discount 1 the argument for a given policy, which rests on a contraction, does not apply.
     is_given = not policy_from_log and (source.discount < 1 or source.horizon is not None)
     limits = confidence_limits(
         sample,
-        np.log(failure / (len(sample.pairs) if is_given else np.count_nonzero(source.active))),
+        np.log(assured.failure / (len(sample.pairs) if is_given else np.count_nonzero(source.active))),
         state_ranks(everything, use_log=not sequential),
         sequential=sequential,
         orderings=(source.horizon or 1) if is_given else None,
@@ -126,12 +138,22 @@ def lower_bound(
     work = _Certification(sample, limits, dict(zip(block_names(blocks), blocks, strict=True)), smoothing)
     work.screen(everything, failure, may_program="highs" in solvers)
     values = work.values(policy, tolerance, cores)
-    assumptions = (_sampling(sequential), *([_GIVEN_POLICY] if is_given else []), *work.assumptions())
+    assumptions = [_sampling(sequential), *[_VISITS] * has_gaps, *[_GIVEN_POLICY] * is_given, *assured.assumptions]
+    notes = [*assured.notes, *work.notes]
+    if has_gaps:
+        notes.append(
+            f"The certificate rests on the {everything.counts.sum():,.0f} one-step transitions that were observed, "
+            "not on those inferred for longer gaps."
+        )
     value = None if values is None else float(source.initial @ values)
-    return Certificate(values, value, float(confidence), assumptions, tuple(work.notes), source)
+    return Certificate(values, value, float(confidence), (*assumptions, *work.assumptions()), tuple(notes), source)
 
 
 _GIVEN_POLICY = "The policy was chosen without seeing this log."
+_VISITS = (
+    "When a visit took place, and whether follow-up went on after it, did not depend on what happened since the "
+    "visit before."
+)
 
 
 def _sampling(sequential: bool) -> str:
@@ -172,7 +194,7 @@ class _Certification:
         self._test(everything, failure, [name for name, block in self.blocks.items() if type(block) not in BUILT_IN])
         self.programmed = [name for name in self.programmed if name in self.blocks]
 
-    def values(self, policy: Any, tolerance: float, cores: int) -> Floats | None:
+    def values(self, policy: Any, tolerance: float | None, cores: int) -> Floats | None:
         """In the user's sign."""
         mdp = self.sample.center
         try:
@@ -196,7 +218,7 @@ class _Certification:
                 "Log more of the policy's pairs, lower `discount` or set a `horizon`."
             )
             return None
-        if gap > 2 * tolerance + 1e-8 * np.abs(values).max():
+        if gap > 2 * (tolerance or 0.0) + 1e-7 * np.abs(values).max() > 0:
             self.notes.append(f"The certificate holds, but may be up to {gap:.2g} looser than an exact solver's.")
         if unseen := np.count_nonzero(self.sample.samples == 0):
             self.notes.append(
@@ -205,16 +227,21 @@ class _Certification:
             )
         if (self.sample.counts % 1).any():
             self.notes.append("Some counts are not whole. The certificate reads them as numbers of draws, not weights.")
+        if mdp.rewards.origin.unlisted is None and (guessed := np.count_nonzero(self._unassured())):
+            self.notes.append(
+                f"The certificate does not rely on the inferred rule for {guessed:,} transitions, and takes the worst "
+                "there. If that rule holds, say so with `unlisted_rewards`."
+            )
         return mdp.sign * values + 0.0
 
     def assumptions(self) -> list[str]:
         mdp, leaks = self.sample.center, self.limits.rest > 0
         kind, worst = ("cost", "more") if mdp.minimises else ("reward", "less")
-        stated = [f"The target has the source's {kind}s and terminal states."]
-        if (self.unlisted.assumed & leaks).any():
+        stated = []
+        if (self.unlisted.assumed & leaks).any() or self._unassured().any():
             stated.append(
-                f"A transition whose {kind} the model does not give has a {kind} of no {worst} than "
-                f"{mdp.sign * self.unlisted.least + 0.0:g}, the worst that it does give."
+                f"A transition whose {kind} is not given has a {kind} of no {worst} than "
+                f"{mdp.sign * self.unlisted.least + 0.0:g}, the worst of those that are."
             )
         center = "the smoothed source" if self.smoothing else "the source"
         for name, block in self.blocks.items():
@@ -222,6 +249,13 @@ class _Certification:
             reading = ", read with every state as a possible successor" if is_widened else ""
             stated.append(f"The target satisfies {name} around {center}{reading}.")
         return stated + self.left_out
+
+    def _unassured(self) -> Bools:
+        """The sample's entries whose reward is a guess."""
+        sample = self.sample
+        if sample.assured is None:
+            return np.zeros(0, dtype=bool)
+        return np.isnan(sample.assured.at(sample.spread(sample.pairs), sample.kernel.indices))
 
     def _test(self, everything: Sample, failure: float, names: list[str]) -> None:
         for finding in findings(everything, {name: self.blocks[name] for name in names}, failure, refit=False):
@@ -255,4 +289,5 @@ class _Certification:
             blocks = [self.blocks[name] for name in self.programmed]
             kind = PricedPrograms if self._is_priced(blocks) else RowPrograms
             programs = kind(self.sample, blocks, self.limits, radius)
-        return CredibleNature(self.sample, self.limits, radius, self.unlisted, programs, cores)
+        assured = replace(self.sample, center=self.sample.assured_model)
+        return CredibleNature(assured, self.limits, radius, self.unlisted, programs, cores)

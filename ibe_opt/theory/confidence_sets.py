@@ -89,14 +89,17 @@ def state_ranks(sample: Sample, *, use_log: bool) -> Ints:
         worth = np.where(mdp.active, by_pair, -np.inf).reshape(mdp.available.shape)
         return np.where(mdp.terminal, 0.0, np.maximum.reduce(list(worth.T)))
 
-    first = best(entries.reduce_rows(kernel, sample.unsmoothed * mdp.entry_rewards))
-    worth = mdp.entry_rewards + mdp.discount * first[kernel.indices]
+    # Only the model's own rewards are known before the log is seen.
+    stated = mdp.rewards.origin.stated
+    rewards = mdp.entry_rewards if stated.cover(mdp.active) else np.nan_to_num(stated.on(kernel), posinf=0, neginf=0)
+    first = best(entries.reduce_rows(kernel, sample.unsmoothed * rewards))
+    worth = rewards + mdp.discount * first[kernel.indices]
 
     def ranked(rows: Floats) -> Ints:
         totals = entries.reduce_rows(kernel, rows)
         scores = mdp.discount * best(entries.reduce_rows(kernel, rows * worth) / np.where(totals > 0, totals, 1.0))
-        if mdp.rewards.by_pair is None and mdp.rewards.by_arrival is not None:
-            scores += np.nan_to_num(mdp.rewards.by_arrival)
+        if stated.by_pair is None and stated.by_arrival is not None:
+            scores += np.nan_to_num(stated.by_arrival)
         ranks = np.empty(mdp.n_states, dtype=np.int64)
         ranks[np.argsort(scores, kind="stable")] = np.arange(mdp.n_states)
         return ranks

@@ -11,11 +11,29 @@ from scipy.sparse import csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.errors import check_choice
+from ibe_opt.data.expected_counts import sampled
+from ibe_opt.errors import InputError, check_choice
+from ibe_opt.estimation.counts import aligned
 from ibe_opt.estimation.support import centered
 from ibe_opt.mdp import MDP, Support
 from ibe_opt.models.parameters import Listed, by_pair, is_by_pair
 from ibe_opt.models.side_information import Blocks
+from ibe_opt.rewards import Rewards
+
+
+class NoSampleError(InputError):
+    """The counts are weights or expectations, for which no bound or test holds."""
+
+
+def check_whole(mdp: MDP, counts: csr_array) -> None:
+    """A pair's draws may be shared out in fractions, as n times a row is, but their number must be whole."""
+    totals = entries.reduce_rows(counts, counts.data)
+    if (fractional := np.abs(totals - np.rint(totals)) > 1e-7 * np.maximum(totals, 1)).any():
+        pair = int(np.argmax(fractional))
+        raise NoSampleError(
+            f"{mdp.describe(pair)}: the counts total {totals[pair]:.10g}. Bounds and tests hold for numbers of "
+            "observed transitions, not for weights or expected counts. Give whole counts, or a case's `counts` as it is."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +53,8 @@ class Sample:
         as they are; any other is one of S that the log might have shown.
     most_listed
         The most entries that any pair lists, whichever rows are kept.
+    assured
+        The rewards that a certificate may count on, where they are not the center's. Blocks keep seeing the center's.
     """
 
     center: MDP
@@ -45,14 +65,17 @@ class Sample:
     unsmoothed: Floats
     listed: Bools
     most_listed: int
+    assured: Rewards | None = None
 
     @classmethod
     def of(cls, source: MDP, counts: Any, blocks: Blocks, support: Support, smoothing: float) -> Sample:
         """Every pair. States outside the rows are always allowed for, so `support` matters only to smoothing."""
         check_choice("support", support, ("possible", "all"))
+        source, counts = aligned(source, counts)
         known = source.on_support(support if smoothing else "possible")
-        center, observed = centered(known, counts, blocks, smoothing=smoothing)
+        center, observed = centered(known, sampled(counts), blocks, smoothing=smoothing)
         kernel = center.kernel
+        check_whole(center, entries.with_data(kernel, observed))
         own, listed = known.kernel.data, np.ones(kernel.nnz, dtype=bool)
         if kernel.nnz > known.kernel.nnz:
             own = entries.values_on(kernel, known.kernel, -1.0)
@@ -87,6 +110,26 @@ class Sample:
     def n_outside(self) -> Ints:
         """How many states each row does not store."""
         return self.n_states - np.diff(self.kernel.indptr)
+
+    @cached_property
+    def assured_model(self) -> MDP:
+        """The center with the `assured` rewards. The least of them stands in for any that an entry lacks."""
+        if self.assured is None:
+            return self.center
+        kernel, rewards = self.center.kernel, self.assured
+        lacking = entries.selected(kernel, np.isnan(rewards.on(kernel)) & entries.spread(kernel, self.center.active))
+        if lacking.nnz:
+            rewards = rewards.with_listed(entries.with_data(lacking, np.full(lacking.nnz, self.least_reward)))
+        return replace(self.center, rewards=rewards)
+
+    @cached_property
+    def least_reward(self) -> float:
+        return ((self.assured or self.center.rewards).extremes(self.center.active) or (0.0,))[0]
+
+    def assured_rewards(self, pair: int, states: Ints) -> Floats:
+        """What a certificate may count on for moving from `pair` to each of `states`."""
+        rewards = (self.assured or self.center.rewards).at(np.full(len(states), pair), states)
+        return np.where(np.isfinite(rewards), rewards, self.least_reward)
 
     def total(self, by_entry: Any) -> Floats:
         return entries.reduce_rows(self.kernel, by_entry)

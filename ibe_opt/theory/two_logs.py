@@ -7,15 +7,18 @@ holds both from the true source and from the model `source`, so a block centred 
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import kl_div
 
 from ibe_opt import entries
 from ibe_opt.arrays import Floats
+from ibe_opt.data.expected_counts import sampled
 from ibe_opt.estimation.counts import as_counts
 from ibe_opt.mdp import MDP, check_mdp
 from ibe_opt.models.parameters import Listed
 from ibe_opt.theory.binomial import lower_limit, missing_mass, upper_limit
 from ibe_opt.theory.checks import failure_probability
+from ibe_opt.theory.sample import check_whole
 
 _FOR_INTERVALS = 0.9
 
@@ -73,6 +76,12 @@ def kl_upper_bound(source: MDP, counts: Any, source_counts: Any = None, *, confi
     return logs.by_pair(np.minimum(bound, np.log(np.maximum(largest, 1.0))), 0.0)
 
 
+def _draws(source: MDP, counts: Any) -> csr_array:
+    draws = as_counts(source, sampled(counts))
+    check_whole(source, draws)
+    return draws
+
+
 class _Logs:
     """Both logs on the entries of the source and of either of them."""
 
@@ -80,7 +89,7 @@ class _Logs:
         check_mdp("source", source)
         self.source = source
         self.level = np.log(failure_probability(confidence) / max(1, int(source.active.sum())))
-        target, own = as_counts(source, counts), None if source_counts is None else as_counts(source, source_counts)
+        target, own = _draws(source, counts), None if source_counts is None else _draws(source, source_counts)
         self.kernel = entries.widened(source.kernel, target)
         if own is not None:
             self.kernel = entries.widened(self.kernel, own)

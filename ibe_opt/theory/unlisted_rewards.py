@@ -25,20 +25,12 @@ class UnlistedRewards(NamedTuple):
 
 
 def stated_range(mdp: MDP) -> tuple[float, float]:
-    """The least and the greatest finite reward that the model states for any transition, possible or not."""
-    rewards = mdp.rewards
-    stated = [] if rewards.by_pair is None else [rewards.by_pair[mdp.active]]
-    if rewards.by_arrival is not None:
-        stated.append(rewards.by_arrival)
-    if rewards.listed is not None:
-        stated.append(rewards.listed.data[entries.spread(rewards.listed, mdp.active)])
-    finite = np.concatenate(stated)
-    finite = finite[np.isfinite(finite)]
-    return (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    """The least and the greatest finite reward that the model gives for any transition, possible or not."""
+    return mdp.rewards.extremes(mdp.active) or (0.0, 0.0)
 
 
 def unlisted_rewards(sample: Sample) -> UnlistedRewards:
-    rewards, least = sample.center.rewards, stated_range(sample.center)[0]
+    rewards, least = sample.assured or sample.center.rewards, sample.least_reward
     by_row, by_state = np.zeros(len(sample.pairs)), np.zeros(sample.n_states)
     if rewards.by_pair is not None and rewards.by_arrival is None:
         assumed = np.isnan(rewards.by_pair[sample.pairs])
