@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
+from scipy.sparse import csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Floats
 from ibe_opt.case import blocks, messages, schema, sources
 from ibe_opt.case.document import CaseError, plain
 from ibe_opt.case.fields import TableFile
+from ibe_opt.case.forbidden import blocks_forbid
 from ibe_opt.case.inputs import Inputs
 from ibe_opt.case.model import Case, Solvers
 from ibe_opt.case.overrides import BLOCK_LISTS
@@ -21,11 +23,16 @@ from ibe_opt.case.sources import Described
 from ibe_opt.case.stages import Blocked, Stages, stage
 from ibe_opt.data import alignment, reward_layers, state_tables
 from ibe_opt.data.draft import Draft
+from ibe_opt.data.expected_counts import ExpectedCounts
 from ibe_opt.data.logs import Log, counted
+from ibe_opt.data.panels import Panel, panel_log
 from ibe_opt.data.policies import read_policy
 from ibe_opt.data.reward_layers import RewardTable
 from ibe_opt.errors import InputError
+from ibe_opt.logged import carrying
 from ibe_opt.mdp import MDP
+from ibe_opt.models.side_information import Blocks
+from ibe_opt.rewards import Unlisted
 
 
 class Builder(Stages):
@@ -36,6 +43,7 @@ class Builder(Stages):
         self.plugins = plugins
         self.inputs = Inputs(folder, list(plugins))
         self.keys = self._checked_keys()
+        self.forbidden: csr_array | None = None
 
     def build(self) -> Case:
         for part in ("entries", "models", "reward_table", "features", "log", "truth", "solvers", "bare_case"):
@@ -46,6 +54,9 @@ class Builder(Stages):
             for name, entry in self.entries:
                 with self.reporting():
                     built[name].append(blocks.build_block(entry, self._case_for(entry), self.inputs))
+        if not self.problems:
+            with self.reporting("target"):
+                self._infer_within(tuple(built["side_information"]))
         if self.problems:
             raise CaseError(dict.fromkeys(self.problems))
         return replace(
@@ -56,6 +67,15 @@ class Builder(Stages):
             notes=tuple(dict.fromkeys([*self.bare_case.notes, *self.inputs.notes])),
             inputs=tuple(dict.fromkeys(self.inputs.files)),
         )
+
+    def _infer_within(self, side_information: Blocks) -> None:
+        """Infer a panel's unobserved steps again if any makes a move that the blocks rule out."""
+        case = self.bare_case
+        if not side_information or not isinstance(case.counts, ExpectedCounts):
+            return
+        self.forbidden = blocks_forbid(case, side_information)
+        if self.forbidden is not None:
+            self.redo("log", "source", "bare_case")
 
     def _case_for(self, entry: blocks.Entry) -> Case:
         """What a block is built from. Its labels can be checked even if the log or the rewards are wrong."""
@@ -157,7 +177,7 @@ class Builder(Stages):
             return None, ()
         return state_tables.padded(source.features, self.frame.states, self.inputs.notes), source.feature_names
 
-    @stage("truth", "environment", needs=("horizon", "support"))
+    @stage("truth", "environment", needs=("horizon", "support", "unlisted_rewards"))
     def truth(self) -> MDP | None:
         source, truth = self.models
         if truth is None:
@@ -168,15 +188,26 @@ class Builder(Stages):
             if rewarded.rewards is not None:
                 self.inputs.notes.append("The truth states no rewards, so it is scored with the source's.")
             truth = replace(truth, rewards=rewarded.rewards, minimises=rewarded.minimises)
-        elif self.reward_table is not None:
-            self.inputs.notes.append("The case's rewards or costs replace the source's; the truth keeps its own.")
+        else:
+            truth = reward_layers.with_rewards(truth, unlisted=self._unlisted(self.keys.truth))
+            if self.reward_table is not None:
+                self.inputs.notes.append("The case's rewards or costs replace the source's; the truth keeps its own.")
         return truth.finished(self.keys.discount_factor, self.keys.horizon)
+
+    @stage("target")
+    def panel(self) -> Panel | None:
+        target = self.keys.target
+        if target is None or target.panel is None:
+            return None
+        return sources.read_visits(target, self.inputs, self.frame, [], self.given_source[0].step)
 
     @stage("target")
     def log(self) -> Log | None:
         target = self.keys.target
         if target is None:
             return None
+        if self.panel is not None:
+            return panel_log(self.panel, self.frame, self.keys.method, self.keys.support, self.forbidden)
         if target.simulate is None:
             return counted(sources.read_log(target, self.inputs), self.frame)
         from ibe_opt.environments.simulate import simulate_counts
@@ -186,13 +217,18 @@ class Builder(Stages):
         sizes = dict(target.simulate)
         if sizes["policy"] is not None:
             sizes["policy"] = self.inputs.read(read_policy, sizes["policy"], truth)
-        counts = simulate_counts(truth, np.random.default_rng(self.keys.seed), **sizes)
-        return Log.drawn(counts, truth if (self.models[1] or self.frame).rewards is not None else None)
+        rewarded = (self.models[1] or self.frame).rewards is not None
+        counts = simulate_counts(truth, np.random.default_rng(self.keys.seed), rewards=rewarded, **sizes)
+        return Log(counts, counts.rewards)
+
+    def _unlisted(self, model: schema.Model | None) -> Unlisted | None:
+        return (model and model.unlisted_rewards) or self.keys.unlisted_rewards
 
     def _rewarded(self, source: Draft, log: Log | None, also: Any) -> Draft:
-        return reward_layers.with_rewards(source, self.reward_table, log, self.keys.support, also)
+        unlisted = self._unlisted(self.keys.source)
+        return reward_layers.with_rewards(source, self.reward_table, log, self.keys.support, also, unlisted)
 
-    @stage("source", "environment", needs=("horizon", "support"))
+    @stage("source", "environment", needs=("horizon", "support", "unlisted_rewards"))
     def source(self) -> MDP:
         log, truth = self.log, self.models[1]
         also = truth.kernel if truth is not None and self.oracle else None
@@ -227,20 +263,22 @@ class Builder(Stages):
                 from ibe_opt.estimation.oracle import with_truths_successors
 
                 source = with_truths_successors(source, truth)
+        steps = [part.step for part in (self.panel, self.given_source[0], self.given_truth) if part and part.step]
         simulated = self.given_truth and self.given_truth.discretised
         shared = ("method", "support", "unseen", "smoothing", "confidence", "tolerance", "seed", "rollouts")
         return Case(
             source=source,
-            counts=log.counts if log else None,
+            counts=carrying(log.counts, source.rewards.origin.logged) if log else None,
             truth=truth,
             oracle=self.oracle,
             features=self.features[0],
             feature_names=self.features[1],
             grid=self.given_source[0].grid,
             notes=tuple(notes),
-            settings=plain(keys.model_dump(exclude_none=True, serialize_as_any=True)),
+            settings=plain(keys),
             folder=self.inputs.folder,
             plugins=self.plugins,
             simulator=simulated.simulator if simulated else None,
+            step=str(steps[0]) if steps else None,
             **{name: getattr(keys, name) for name in shared},
         )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
 from ruamel.yaml import YAML, YAMLError, events
 
 from ibe_opt import limits
@@ -98,7 +99,11 @@ def scalar(text: str) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """A copy made of built-in types alone."""
+    """A copy made of built-in types alone. A section gives its keys that are not null."""
+    if isinstance(value, BaseModel):
+        # Not `model_dump`, which before pydantic 2.14 fails on a section that was built inside another.
+        names = {name: field.alias or name for name, field in type(value).model_fields.items()}
+        return {names.get(name, name): plain(item) for name, item in value if item is not None}
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

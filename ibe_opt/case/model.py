@@ -31,6 +31,8 @@ class Case:
         On the same states and actions, in the same order.
     counts : (S·A, S)
         The target's transitions; None without a `target`.
+    step
+        The length of a step in words, if a panel gives it one.
     features : (S, d)
         The numeric columns of `states`, or the environment's coordinates, named by `feature_names`.
     settings
@@ -53,7 +55,7 @@ class Case:
     unseen: Literal["source", "uniform"] = "source"
     smoothing: float = 0.0
     confidence: float | None = None
-    tolerance: float = 1e-6
+    tolerance: float | None = None
     solver: Solvers = field(default_factory=Solvers)
     seed: int = 0
     oracle: bool = False
@@ -67,3 +69,4 @@ class Case:
     plugins: tuple[Path, ...] = ()
     simulator: Any = None
     rollouts: int = 100
+    step: str | None = None

@@ -23,6 +23,8 @@ from ibe_opt.case.fields import (
     or_path,
 )
 from ibe_opt.environments.paper import NAMES
+from ibe_opt.errors import InputError
+from ibe_opt.rewards import Unlisted
 
 EnvironmentName: Any = Literal[tuple(NAMES)]
 
@@ -54,6 +56,17 @@ class Discretise(Section):
     seed: Whole | None = None
 
 
+# In YAML the spelling null is no text.
+Spellings: Any = one_or_more(
+    Annotated[
+        Label, BeforeValidator(lambda text: "null" if text is None else text, json_schema_input_type=Label | None)
+    ]
+)
+_UNLISTED = (
+    "What a move pays when neither the model nor the log says: as its pair, as its next state, or the worst stated."
+)
+
+
 class OneKind(TableOptions):
     """Data of one of several kinds, each with the keys that may stand beside it."""
 
@@ -62,6 +75,27 @@ class OneKind(TableOptions):
     log: Label | None = Field(None, description="A table of state, action, next_state, and optionally count, reward.")
     panel: Label | None = Field(None, description="A table of id, time, state, action, and optionally reward.")
     date_format: str | None = Field(None, description="A panel's dates, such as '%d/%m/%Y'.")
+    step: Label | None = Field(
+        None, description="The model's step: a number in a panel's time units, such as 1y, 3 months or 7d, or `row`."
+    )
+    between: Label | None = Field(None, description="The action of a panel's unobserved steps: `same`, or a label.")
+    ends: Literal["exact", "by_visit"] | None = Field(
+        None, description="Whether a panel dates the entry to a terminal state exactly, or only finds it at a visit."
+    )
+    missing: Spellings | None = Field(
+        None, description="How a missing state or action is spelt, as in [NA]; [] makes every spelling a label."
+    )
+
+    @field_validator("step")
+    @classmethod
+    def _is_a_step(cls, step: str) -> str:
+        from ibe_opt.data.panels.step import parse_step
+
+        try:
+            parse_step(step)
+        except InputError as error:
+            raise ValueError(str(error).removeprefix("`step` ")) from error
+        return step
 
     @property
     def kind(self) -> str:
@@ -69,12 +103,14 @@ class OneKind(TableOptions):
 
     @model_validator(mode="after")
     def _keys_suit_the_kind(self) -> Self:
-        if stray := sorted(self.model_fields_set - {self.kind, *self.KINDS[self.kind]}):
+        if stray := sorted(self.model_fields_set - {self.kind, "unlisted_rewards", *self.KINDS[self.kind]}):
             raise ValueError(f"has `{stray[0]}`, which does not apply to `{self.kind}`. Remove it.")
         return self
 
 
 _TABLE = ("columns", "where", "encoding", "decimal")
+_LOG = (*_TABLE, "missing")
+_PANEL = (*_LOG, "date_format", "step", "between", "ends")
 Matrices: Any = one_of(
     lambda value: "map" if isinstance(value, Mapping) else "list" if isinstance(value, list) else "path",
     "Give a path, or one for each action.",
@@ -88,8 +124,8 @@ class Model(OneKind):
     KINDS = {  # noqa: RUF012
         "table": _TABLE,
         "matrix": ("encoding", "decimal"),
-        "log": _TABLE,
-        "panel": (*_TABLE, "date_format"),
+        "log": _LOG,
+        "panel": _PANEL,
         "arrays": (),
         "prism": ("minimise", "reward_structure"),
         "gymnasium": ("kwargs", "discretise"),
@@ -106,6 +142,7 @@ class Model(OneKind):
     gymnasium: str | None = Field(None, description="The id of a Gymnasium environment.")
     kwargs: dict[str, Any] | None = Field(None, description="Arguments of gymnasium.make.")
     discretise: Discretise | None = Field(None, description="How to make a continuous environment finite.")
+    unlisted_rewards: Unlisted | None = Field(None, description=_UNLISTED)
 
     @field_validator("kwargs")
     @classmethod
@@ -131,7 +168,7 @@ class Simulate(Section):
 
 
 class Target(OneKind):
-    KINDS = {"log": _TABLE, "panel": (*_TABLE, "date_format"), "simulate": ()}  # noqa: RUF012
+    KINDS = {"log": _LOG, "panel": _PANEL, "simulate": ()}  # noqa: RUF012
 
     simulate: Simulate | None = Field(None, description="Draw the log from the truth.")
 
@@ -182,6 +219,7 @@ class CaseFile(Section):
     truth: ModelOrPath | None = Field(None, description="The target's model, for simulation, oracles and scoring.")
     rewards: TableOrPath | None = Field(None, description="A table of reward, by any of state, action, next_state.")
     costs: TableOrPath | None = Field(None, description="A table of cost, by any of state, action, next_state.")
+    unlisted_rewards: Unlisted | None = Field(None, description=_UNLISTED)
     states: TableOrPath | None = Field(None, description="A table of state and numeric features.")
     discount: Discount | None = Field(
         None, description="What a reward one step later is worth: 0, or 0.1 to 1. 1 needs terminal states or a horizon."
@@ -197,7 +235,9 @@ class CaseFile(Section):
     side_information: Blocks = Field([], description="Blocks that hold between the source and the target.")
     ambiguity: Blocks = Field([], description="Blocks around the estimate; the plan is for their worst case.")
     confidence: Number | None = Field(None, gt=0, lt=1, description="Also bound the policy's value in the target.")
-    tolerance: Number = Field(1e-6, gt=0, description="The largest absolute error of the values.")
+    tolerance: Number | None = Field(
+        None, gt=0, description="The largest absolute error of the values. By default accuracy follows their size."
+    )
     solver: Solver = Field(default_factory=lambda: Solver.model_validate({}), description="Solvers and their options.")
     seed: Whole = Field(0, description="Seeds simulated logs and rollouts.")
     rollouts: Whole = Field(100, description="Episodes that score a policy in a discretised truth's simulator.")

@@ -11,6 +11,8 @@ from ibe_opt.case.document import plain
 from ibe_opt.case.inputs import Inputs
 from ibe_opt.data import long_tables
 from ibe_opt.data.draft import Draft, IfPresent
+from ibe_opt.data.panels import Panel, panel_model, read_panel
+from ibe_opt.data.panels.step import Step
 from ibe_opt.data.steps import Steps, read_steps
 from ibe_opt.environments.environment import Grid
 from ibe_opt.errors import InputError, check_choice
@@ -35,6 +37,7 @@ class Described:
     feature_names: tuple[str, ...] = ()
     grid: Grid | None = None
     discretised: Any = None
+    step: Step | None = None
 
 
 def read_environment(keys: schema.BuiltIn, setting: Setting) -> tuple[Described, Described]:
@@ -61,8 +64,12 @@ def read_model(keys: schema.Model, setting: Setting, inputs: Inputs, like: Descr
     }
     if keys.table is not None:
         return Described(long_tables.read_long_table(inputs.path(keys.table), **ends, **keys.options))
-    if keys.log is not None or keys.panel is not None:
-        return Described(long_tables.draft_from_log(read_log(keys, inputs), **ends))
+    model = like and like.draft
+    if keys.log is not None:
+        return Described(long_tables.draft_from_log(read_log(keys, inputs).recorded(model), **ends))
+    if keys.panel is not None:
+        panel = read_visits(keys, inputs, model, setting.terminal, like and like.step)
+        return Described(panel_model(panel, **ends), step=panel.step)
     described = _from_whole_file(keys, inputs)
     if like is not None and described.feature_names == like.feature_names != ():
         _check_numbering(described, like, str(keys.prism))
@@ -70,11 +77,21 @@ def read_model(keys: schema.Model, setting: Setting, inputs: Inputs, like: Descr
 
 
 def read_log(keys: schema.OneKind, inputs: Inputs) -> Steps:
-    if keys.log is not None:
-        return read_steps(inputs.path(keys.log), **keys.options)
-    from ibe_opt.data.panels import read_panel
+    return read_steps(inputs.path(str(keys.log)), missing=keys.missing, **keys.options)
 
-    return read_panel(inputs.path(str(keys.panel)), date_format=keys.date_format, **keys.options)
+
+def read_visits(
+    keys: schema.OneKind, inputs: Inputs, model: Draft | None, terminal: list[str], step: Step | None
+) -> Panel:
+    """`model` is the source, with its `step` if it is a panel too, unless this panel is the source."""
+    stated = {name: getattr(keys, name) for name in ("step", "between", "ends", "missing", "date_format")}
+    panel = read_panel(inputs.path(str(keys.panel)), model, terminal, **stated, **keys.options)
+    if step is not None and panel.step is not None and step.conflicts_with(panel.step):
+        raise InputError(
+            f"{panel.steps.table.name} has a step of {panel.step}, and the source one of {step}. Give both panels the "
+            "same `step`, each in its own units."
+        )
+    return panel
 
 
 def _from_whole_file(keys: schema.Model, inputs: Inputs) -> Described:

@@ -23,6 +23,12 @@ class Stages:
         self.problems: list[str] = []
         self.broken: set[str] = set()
 
+    def redo(self, *names: str) -> None:
+        """Compute these finished stages again, in this order."""
+        for name in names:
+            del vars(self)[name]
+            getattr(self, name)
+
     @contextmanager
     def reporting(self, key: str | None = None) -> Iterator[None]:
         """Record a mistake, under the line of `key`, and go on."""

@@ -107,6 +107,9 @@ def _dead_ends(source: Any, folder: Path) -> list[str]:
         keys = schema.Model.model_validate(source)
     except ValidationError:
         return []  # Building the case reports it.
+    if keys.panel is not None:
+        # How the gaps are timed turns on the terminal states, which are not yet known.
+        keys = keys.model_copy(update={"step": "row", "ends": "by_visit", "between": "same"})
     draft = sources.read_model(keys, sources.Setting(0.95, None, None, []), Inputs(folder)).draft
     stuck = ~draft.active.reshape(len(draft.states), -1).any(axis=1) & ~draft.ends
     return [draft.states[state] for state in np.flatnonzero(stuck)]

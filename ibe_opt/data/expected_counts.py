@@ -4,8 +4,10 @@ from typing import Any
 
 from scipy.sparse import csr_array
 
+from ibe_opt.logged import Counts
 
-class ExpectedCounts(csr_array):
+
+class ExpectedCounts(Counts):
     """(S·A, S): a panel's expected one-step counts. They serve to estimate, and never to bound or to test.
 
     Attributes

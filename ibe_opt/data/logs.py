@@ -13,7 +13,7 @@ from ibe_opt.data.draft import Draft
 from ibe_opt.data.spelling import END
 from ibe_opt.data.steps import Steps
 from ibe_opt.data.transitions import Transitions, merged
-from ibe_opt.mdp import MDP
+from ibe_opt.logged import LoggedRewards
 from ibe_opt.parallel import worker_count
 
 _BLOCK_ROWS = 500_000
@@ -21,26 +21,20 @@ _BLOCK_ROWS = 500_000
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """`counts` (S·A, S), and the mean logged reward of each transition, or cost if `minimises` is set."""
+    """`counts` (S·A, S), and the rewards that were logged."""
 
     counts: csr_array
-    rewards: csr_array | None = None
-    minimises: bool = False
+    rewards: LoggedRewards | None = None
     notes: tuple[str, ...] = ()
-
-    @classmethod
-    def drawn(cls, counts: csr_array, truth: MDP | None) -> "Log":
-        """A simulated log, with the rewards of `truth` if it is given."""
-        if truth is None:
-            return cls(counts)
-        rewards = truth.sign * truth.rewards.at(entries.entry_rows(counts), counts.indices)
-        return cls(counts, entries.with_data(counts, rewards), truth.minimises)
 
 
 def counted(steps: Steps, model: Draft) -> Log:
+    steps = steps.recorded(model)
     table, shape = steps.table, model.kernel.shape
     listed = steps.transitions(model.states, model.actions)
-    counts, rewards = _totals(replace(listed, next_state=_arrivals(steps, listed, model)), shape)
+    arriving = replace(listed, next_state=arrivals(steps, listed, model))
+    counts, means = _totals(arriving, shape)
+    rewards = logged_rewards(arriving, means, steps.minimises)
     notes = list(table.notes)
     if (stray := (entries.reduce_rows(counts, counts.data) > 0) & ~model.active).any():
         _refuse_strays(steps, listed, model, stray)
@@ -52,7 +46,13 @@ def counted(steps: Steps, model: Draft) -> Log:
         counts.eliminate_zeros()
     if not counts.nnz:
         notes.append(f"{table.name} holds no transitions, so nothing is learnt about the target.")
-    return Log(counts, rewards, steps.minimises, tuple(notes))
+    return Log(counts, rewards, tuple(notes))
+
+
+def logged_rewards(rows: Transitions, means: csr_array | None, minimises: bool) -> LoggedRewards | None:
+    if means is None or rows.reward is None:
+        return None
+    return LoggedRewards.of_rows(means, rows.pair, rows.next_state, rows.weight, rows.reward, minimises)
 
 
 def _totals(listed: Transitions, shape: tuple[int, int]) -> tuple[csr_array, csr_array | None]:
@@ -73,7 +73,7 @@ def _totals(listed: Transitions, shape: tuple[int, int]) -> tuple[csr_array, csr
     return merged(joined[0], joined[1], joined[2], joined[3], shape)
 
 
-def _arrivals(steps: Steps, listed: Transitions, model: Draft) -> Ints:
+def arrivals(steps: Steps, listed: Transitions, model: Draft) -> Ints:
     """The next states, with `terminated` honoured as the source honours it."""
     if listed.terminated is None:
         if END in model.states and len(listed.pair):
@@ -86,7 +86,7 @@ def _arrivals(steps: Steps, listed: Transitions, model: Draft) -> Ints:
         "The source goes on from that next state. List the state under `terminal`, or, if the episode was only "
         "cut short, ignore the column with `columns: {terminated: null}`."
     )
-    steps.table.refuse("terminated", diverted, advice)
+    (steps.table if steps.endings is None else steps.endings).refuse("terminated", diverted, advice)
     return listed.next_state
 
 

@@ -1,12 +1,15 @@
 """Rows that each hold one transition, from a long table, a log or a panel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ibe_opt import limits
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.data import unused
+from ibe_opt.data.draft import Draft
+from ibe_opt.data.missing import Missing, as_missing, missing_cells, null_cells
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.spelling import labels_of
 from ibe_opt.data.table import Table
@@ -19,12 +22,39 @@ OUTCOMES = ("reward", "cost", "terminated")
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """Row i of `table` leads to the state in row i of `arrivals`, under `arrival_column`."""
+    """Row i of `table` leads to the state in row i of `arrivals`, under `arrival_column`.
+
+    `endings` holds `terminated`, where `table`'s is not the arrival's. `missing` is the user's, until `recorded` has
+    applied it.
+    """
 
     table: Table
     arrivals: Table
     arrival_column: str = "next_state"
     weight_column: str = "count"
+    endings: Table | None = None
+    missing: Missing = ()
+
+    def recorded(self, model: Draft | None = None) -> "Steps":
+        """Without the rows whose state, action or next state is missing. Without `model`, these rows define one."""
+        if self.missing == ():
+            return self
+        table, (states, actions) = self.table, (None, None) if model is None else (model.states, model.actions)
+        absent = {
+            column: missing_cells(table, column, self.missing, known) | null_cells(table, column, self.missing, known)
+            for column, known in (("state", states), ("action", actions), ("next_state", states))
+            if column in table
+        }
+        if not any(rows.any() for rows in absent.values()):
+            return self
+        check_endings_have_states(table, absent["next_state"])
+        dropped = np.logical_or.reduce(list(absent.values()))
+        first = int(np.argmax(dropped))
+        column = next(column for column, rows in absent.items() if rows[first])
+        rows = np.count_nonzero(dropped) if table.repeats is None else table.repeats[dropped].sum()
+        note = f"{table.describe(column, first)}, so it is missing, and the row was dropped ({rows:,.0f} in all)."
+        table = replace(table.select(~dropped), notes=(*table.notes, note))
+        return replace(self, table=table, arrivals=table, missing=())
 
     @property
     def minimises(self) -> bool:
@@ -62,7 +92,7 @@ class Steps:
             self.arrivals.indices(self.arrival_column, states),
             self._weights(),
             self._rewards(),
-            table.flags("terminated") if "terminated" in table else None,
+            (table if self.endings is None else self.endings).flags("terminated") if "terminated" in table else None,
         )
 
     def locate(self, pair: int, states: Labels, actions: Labels) -> str:
@@ -88,25 +118,16 @@ class Steps:
         return None if rewards is None or np.isnan(rewards).all() else rewards
 
 
-def read_steps(source: Any, **options: Any) -> Steps:
+def read_steps(source: Any, *, missing: object = None, **options: Any) -> Steps:
     """A log of state, action, next_state, and optionally count, reward or cost, and terminated."""
     table = read_table(source, ("state", "next_state"), ("action", "count", *OUTCOMES), tallied=True, **options)
-    steps = Steps(table, table)
-    if "count" not in table and "probability" in map(str.casefold, table.unused):
-        _check_is_no_model(source, steps, options)
-    return steps
+    unused.check_log(table)
+    return Steps(table, table, missing=as_missing(missing))
 
 
-def _check_is_no_model(source: Any, steps: Steps, options: dict[str, Any]) -> None:
-    """Counted as a log, a model's table would silently make every listed successor equally likely."""
-    try:
-        table = read_table(source, ("state", "probability"), ("action",), **options)
-        pairs = Steps(table, table).pairs(*steps.own_labels())
-        totals = np.bincount(pairs, table.numbers("probability"))[pairs]
-    except InputError:
-        return
-    if len(totals) > len(set(pairs.tolist())) and (np.abs(totals - 1) <= 0.01).all():
-        raise InputError(
-            f"{table.name} has probabilities that total 1 for each pair, so it is a model and not a log. "
-            "Give it as the `table` of `source` or `truth`."
-        )
+def check_endings_have_states(table: Table, is_missing: Bools) -> None:
+    """Dropping the rows that end an episode would teach that episodes go on. `is_missing` tells of each arrival."""
+    if "terminated" in table and is_missing.any():
+        ending = table.select(is_missing)
+        advice = "The state in which this episode ends is missing. Give it one, such as a terminal state of the model."
+        ending.refuse("terminated", ending.flags("terminated"), advice)

@@ -31,6 +31,7 @@ _FORMATS = [*(date + clock for date in _DATES for clock in _CLOCKS), "%H:%M", "%
 # Month first with full stops is not a format that any country uses.
 _FORMATS = [form for form in _FORMATS if not form.startswith("%m.")]
 _YEAR = r"(19|20)\d\d"
+_PACKED = {"%Y%m": rf"{_YEAR}\d\d", "%Y%m%d": rf"{_YEAR}\d{{4}}"}
 _HIDDEN = {
     "%m.%Y": rf"\d\d?\.{_YEAR}",
     "%Y.%m": rf"{_YEAR}\.\d\d?",
@@ -49,6 +50,8 @@ class Times:
 
 def read_times(table: Table, date_format: str | None, notes: list[str]) -> Times:
     codes, distinct = arrow.encoded(table.column("time"))
+    if date_format is None and (date_format := _packed_format(distinct)):
+        notes.append(f"{table.name}: dates were read as {date_format}.")
     if pa.types.is_integer(distinct.type) and not distinct.null_count and date_format is None:
         values, are_dates = arrow.floats(distinct), False
     else:
@@ -60,6 +63,15 @@ def read_times(table: Table, date_format: str | None, notes: list[str]) -> Times
         _refuse_hidden_dates(table.name, distinct, values)
     ascending, ranks = np.unique(values, return_inverse=True)
     return Times(arrow.recoded(codes, ranks.astype(np.int32)), ascending / _DAY if are_dates else ascending, are_dates)
+
+
+def _packed_format(distinct: arrow.Column) -> str | None:
+    """As numbers, 202412 and 202501 come in the right order but 89 apart."""
+    for form, pattern in _PACKED.items():
+        texts = (str(cell).strip() for cell in distinct)
+        if len(distinct) and all(re.fullmatch(pattern, text) and not np.isnan(_seconds(text, form)) for text in texts):
+            return form
+    return None
 
 
 def _refuse_hidden_dates(name: str, distinct: arrow.Column, values: Floats) -> None:

@@ -151,8 +151,7 @@ def test_a_bad_time_is_named(tmp_path, times, expected):
     assert expected in refusal(tmp_path, PANEL, log_csv=panel(*times))
 
 
-def test_uneven_gaps_and_dropped_rows_are_noted(tmp_path):
-    assert noted(load(tmp_path, PANEL, log_csv=panel(1, 2, 9)), "uneven, from 1 to 7")
+def test_dropped_rows_are_noted(tmp_path):
     case = load(tmp_path, PANEL, log_csv=panel(1, 2, 3) + "\nA,4,,run\nB,3,new,")
     assert by_name(case.source, case.counts) == EXPECTED
     assert noted(case, "1 rows without a state") and noted(case, "line 3: the action is empty")

@@ -1,0 +1,123 @@
+"""From a panel's rows, in any order, to the gaps between each id's visits."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ibe_opt.arrays import Bools, Ints
+from ibe_opt.data import spelling, unused
+from ibe_opt.data.draft import Draft
+from ibe_opt.data.missing import Missing, as_missing, missing_cells, spelt_missing
+from ibe_opt.data.panels.step import Step, check_suits, parse_step, usual_step
+from ibe_opt.data.panels.visits import Gaps, Visits
+from ibe_opt.data.reading import read_table
+from ibe_opt.data.steps import OUTCOMES, Steps, check_endings_have_states
+from ibe_opt.data.table import Table
+from ibe_opt.data.times import Times, read_times
+from ibe_opt.data.transitions import sorted_with_order
+from ibe_opt.errors import InputError, check_choice
+from ibe_opt.labels import Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """`steps` has a row for each gap between two visits. `gaps` is None if each is one observed step."""
+
+    steps: Steps
+    step: Step | None
+    between: str | None
+    gaps: Gaps | None
+
+
+def read_panel(
+    source: Any,
+    model: Draft | None = None,
+    terminal: Iterable[str] = (),
+    *,
+    step: object = None,
+    between: object = None,
+    ends: str | None = None,
+    missing: object = None,
+    date_format: str | None = None,
+    **options: Any,
+) -> Panel:
+    """Each row leads to its id's next. Its action, reward and `terminated` belong to that transition.
+
+    `model` has the labels and the terminal states, unless the panel defines them; `terminal` names further ones.
+    """
+    length, between = None if step is None else parse_step(step), None if between is None else str(between)
+    if ends is not None:
+        check_choice("ends", ends, ("exact", "by_visit"))
+    spelt, (states, actions) = as_missing(missing), (None, None) if model is None else (model.states, model.actions)
+    table = read_table(source, ("id", "time", "state"), ("action", *OUTCOMES), **options)
+    table.refuse("id", table.empty("id"), "Give each row its id.")
+    notes = list(table.notes)
+    if (unseen := table.empty("state") | missing_cells(table, "state", spelt, states)).any():
+        timed = ~(unseen & (table.empty("time") | spelt_missing(table, "time", spelt, None)))
+        table, unseen = table.select(timed), unseen[timed]
+    times = read_times(table, date_format, notes)
+    before, after, all_adjacent = _successive(table, times)
+    unused.check_panel(table, before, after)
+    if len(before) and length is not None:
+        check_suits(length, times, table.name)
+    elif len(before):
+        length = usual_step(table, times, before, after, all_adjacent)
+        notes.append(f"{table.name}: the model's step is taken to be the gap between rows, which is {length}.")
+    idle = _without_action(table, before, spelt, actions)
+
+    gaps, last, counts_rows = None, before, length is None or not length.is_stated or length.unit == "row"
+    if len(before) and (not counts_rows or unseen.any()):
+        if unseen.any():
+            check_endings_have_states(table.select(before), unseen[after])
+        named = [*terminal, *(() if model is None else (model.states[state] for state in np.flatnonzero(model.ends)))]
+        visits = Visits.of(table, times, before, after, unseen, idle, named)
+        several = len(actions) > 1 if actions is not None else _has_several_actions(table, before, idle)
+        gaps = visits.gaps(None if counts_rows else length, ends, between, several, notes)
+        before, after, last = gaps.before, gaps.after, gaps.last
+    if idle.any() and (dropped := idle[before]).any():
+        notes.append(
+            f"{table.locate(before[dropped].min())}: the action is empty or missing, so the transition from this row "
+            f"was dropped ({np.count_nonzero(dropped):,} in all)."
+        )
+        before, after, last = before[~dropped], after[~dropped], last[~dropped]
+        gaps = gaps and gaps.select(~dropped)
+    departures = replace(table.only(*(name for name in table.cells if name != "id")), notes=tuple(notes))
+    endings = table.only("terminated").select(last) if "terminated" in table else None
+    steps = Steps(departures.select(before), table.only("state").select(after), "state", endings=endings)
+    return Panel(steps, length, between, None if gaps is None or gaps.is_direct.all() else gaps)
+
+
+def _without_action(table: Table, before: Ints, missing: Missing, actions: Labels | None) -> Bools:
+    if "action" not in table:
+        return np.zeros(len(table), dtype=bool)
+    # An id's last row needs no action, so what it holds there is not asked about.
+    if (idle := spelt_missing(table, "action", missing, actions)).any():
+        missing_cells(table.only("action").select(before), "action", missing, actions)
+    return idle | table.empty("action")
+
+
+def _has_several_actions(table: Table, before: Ints, idle: Bools) -> bool:
+    return "action" in table and len(table.only("action").select(before[~idle[before]]).labels("action", "action")) > 1
+
+
+def _successive(table: Table, times: Times) -> tuple[Ints, Ints, bool]:
+    """The rows that have a next one with the same id, those next rows, and whether no time lies between any two."""
+    ids = spelling.labels_of("id", table.coded("id").texts, keep_order=True)
+    series, ranks = table.indices("id", ids), times.ranks
+    same = series[1:] == series[:-1]
+    if len(series) - np.count_nonzero(same) == len(ids) and not (same & ((steps := np.diff(ranks)) <= 0)).any():
+        before = np.flatnonzero(same)
+        return before, before + 1, not (len(before) and (same & (steps > 1)).any())
+    # Ids lie so far apart that a step from one to the next is longer than any within one.
+    keys, order = sorted_with_order(np.multiply(series, 2 * len(times.values), dtype=np.int64) + ranks)
+    steps = np.diff(keys)
+    if not steps.all():
+        first, second = order[np.argmin(steps) :][:2]
+        raise InputError(
+            f"{table.describe('time', second)}, which id {ids[series[first]]} already has at {table.locate(first)}. "
+            "Keep one row for each id and time."
+        )
+    same = steps < len(times.values)
+    return order[:-1][same], order[1:][same], not (same & (steps > 1)).any()
