@@ -3,21 +3,13 @@ import shutil
 import subprocess
 from math import log
 
-import highspy
 import pytest
 from pytest import approx
 
 from ibe_opt import limits
 from tests.cli.helpers import BOUND, ROBUST, chain, contents, gamble, run, run_apart
-
-
-def optimum(path):
-    highs = highspy.Highs()
-    highs.silent()
-    assert highs.readModel(str(path)) == highspy.HighsStatus.kOk
-    highs.run()
-    assert highs.getModelStatus() == highspy.HighsModelStatus.kOptimal
-    return highs.getObjectiveValue()
+from tests.solvers.readers import READERS
+from tests.solvers.readers import highs as optimum
 
 
 @pytest.mark.parametrize("suffix", [".lp", ".mps"])
@@ -25,11 +17,14 @@ def optimum(path):
     ("paid", "pair", "expected"),
     [("reward", ("--pair", "=1+1", "risky"), 3 * 0.4), ("reward", (), 3 * 0.4 + 1), ("cost", (), 3 * 0.6 + 1)],
 )
-def test_highs_solves_the_worst_case_to_the_action_values(tmp_path, suffix, paid, pair, expected):
+@pytest.mark.parametrize("reader", READERS)
+def test_other_solvers_solve_the_worst_case_to_the_action_values(tmp_path, suffix, paid, pair, expected, reader):
     path = gamble(tmp_path, paid=paid, names={"start": "=1+1", "won": "a\nend <= 0"}, **BOUND, **ROBUST)
     result = run("export", path, "--problem", "worst-case", *pair, "-o", output := tmp_path / f"nature{suffix}")
     assert result.stdout == f"{output}\n"
-    assert optimum(output) == approx(expected)
+    negated = "minus the worst-case cost" in result.stderr
+    assert negated == ((suffix, paid) == (".mps", "cost"))
+    assert reader(output) == approx(-expected if negated else expected)
 
 
 def test_with_a_horizon_the_worst_case_is_the_first_steps(tmp_path):

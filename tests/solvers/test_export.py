@@ -1,7 +1,6 @@
 import shutil
 import subprocess
 
-import highspy
 import numpy as np
 import pyomo.environ as pyo
 import pytest
@@ -9,6 +8,7 @@ import pytest
 import ibe_opt as ibe
 from ibe_opt.solvers.ipopt import solve_model
 from tests.estimation.reference import HazardCap, KlBall, random_block, random_problem
+from tests.solvers.readers import READERS, read_with_highs
 
 needs_executable = pytest.mark.skipif(shutil.which("ipopt") is None, reason="no ipopt executable")
 VALUES = np.array([0.0, 10.0, 4.0])
@@ -18,15 +18,6 @@ def labelled_chain(**options):
     options = options or {"rewards": np.ones((3, 1))}
     kernel = np.tile([0.2, 0.6, 0.2], (3, 1, 1))
     return ibe.MDP.from_arrays(kernel, discount=0.5, states=["=1+1", "a b\nEnd", "café"], **options)
-
-
-def solve_with_highs(path):
-    highs = highspy.Highs()
-    highs.silent()
-    assert highs.readModel(str(path)) == highspy.HighsStatus.kOk
-    highs.run()
-    assert highs.getModelStatus() == highspy.HighsModelStatus.kOptimal
-    return highs.getObjectiveValue(), highs.getLp()
 
 
 def solve_with_executable(path):
@@ -49,32 +40,67 @@ def solve_with_executable(path):
         (HazardCap([0], 0.1), 0.7 * 4),
     ],
 )
-def test_highs_solves_the_exported_worst_case(tmp_path, suffix, block, mean):
+@pytest.mark.parametrize("optimum", READERS)
+def test_other_solvers_solve_the_exported_worst_case(tmp_path, suffix, block, mean, optimum):
     model = ibe.worst_case_model(labelled_chain(), [block], pair=("café", 0), values=VALUES)
     (path,) = ibe.export(model, tmp_path / f"worst{suffix}")
-    objective, program = solve_with_highs(path)
-    assert objective == pytest.approx(1 + 0.5 * mean)
+    assert optimum(path) == pytest.approx(1 + 0.5 * mean)
+    program = read_with_highs(path).getLp()
     assert "q(1)" in program.col_names_
     assert any(block.block_name() in name for name in program.row_names_)
 
 
-@pytest.mark.parametrize("suffix", [".lp", ".mps"])
-def test_all_pairs_in_one_model_and_in_costs(tmp_path, suffix):
+@pytest.mark.parametrize(("suffix", "sign"), [(".lp", 1), (".mps", -1)])
+@pytest.mark.parametrize("optimum", READERS)
+def test_all_pairs_in_one_model_and_in_costs(tmp_path, suffix, sign, optimum):
     model = ibe.worst_case_model(labelled_chain(costs=np.ones((3, 1))), [ibe.TotalVariation(0.1)], values=VALUES)
-    objective, program = solve_with_highs(*ibe.export(model, tmp_path / f"worst{suffix}"))
-    assert objective == pytest.approx(3 * (1 + 0.5 * (6.8 + 1)))
-    assert "pair(2,0).q(1)" in program.col_names_
+    (path,) = ibe.export(model, tmp_path / f"worst{suffix}")
+    assert optimum(path) == pytest.approx(sign * 3 * (1 + 0.5 * (6.8 + 1)))
+    assert "pair(2,0).q(1)" in read_with_highs(path).getLp().col_names_
+    assert ("negated_objective" in path.read_text()) == (sign < 0)
+
+
+@pytest.mark.parametrize(("suffix", "sign"), [(".lp", 1), (".mps", -1)])
+@pytest.mark.parametrize("optimum", READERS)
+def test_bounds_ranges_and_constants_are_read_alike_and_the_model_is_left_as_it_was(tmp_path, suffix, sign, optimum):
+    model = pyo.ConcreteModel("mine")
+    model.a, model.b, model.c = pyo.Var(), pyo.Var(bounds=(None, -2)), pyo.Var(bounds=(-5, -1))
+    model.d, model.e = pyo.Var(bounds=(3, 3)), pyo.Var(within=pyo.Binary)
+    model.band = pyo.Constraint(expr=(-7, model.a + model.d, -4))
+    model.half = pyo.Constraint(expr=2 * model.e <= 1)
+    model.gain = pyo.Objective(expr=100 + model.a + model.b - model.c + model.e, sense=pyo.maximize)
+    assert optimum(*ibe.export(model, tmp_path / f"model{suffix}")) == pytest.approx(sign * (100 - 7 - 2 + 5))
+    assert model.name == "mine" and list(model.component_data_objects(pyo.Objective, active=True)) == [model.gain]
 
 
 @pytest.mark.parametrize("suffix", [".lp", ".mps"])
-def test_labels_that_lose_their_characters_keep_distinct_names(tmp_path, suffix):
-    labels, model = ["良い", "悪い", "x" * 300, "x" * 301], pyo.ConcreteModel()
-    model.x = pyo.Var(labels, bounds=(0, 9))
-    model.least = pyo.Constraint(labels, rule=lambda model, label: model.x[label] >= labels.index(label))
-    model.objective = pyo.Objective(expr=sum(model.x.values()))
-    objective, program = solve_with_highs(*ibe.export(model, tmp_path / f"model{suffix}"))
-    assert (objective, len(set(program.col_names_)), len(set(program.row_names_))) == (6, 4, 4)
-    assert max(map(len, program.row_names_)) <= 255
+@pytest.mark.parametrize("optimum", READERS)
+def test_awkward_names_stay_distinct_and_readable(tmp_path, suffix, optimum):
+    names = [
+        "良い",
+        "悪い",
+        "x" * 300,
+        "x" * 301,
+        "inflow",
+        "nanny",
+        "end",
+        "free",
+        "bounds",
+        "st",
+        "max",
+        "1st",
+        "e1",
+        "y",
+    ]
+    model = pyo.ConcreteModel()
+    for least, name in enumerate(names):
+        model.add_component(name, variable := pyo.Var(bounds=(0, 99)))
+        model.add_component(f"{name}!", pyo.Constraint(expr=variable >= least))
+    model.objective = pyo.Objective(expr=sum(model.component_data_objects(pyo.Var)))
+    (path,) = ibe.export(model, tmp_path / f"model{suffix}")
+    assert optimum(path) == sum(range(len(names)))
+    program = read_with_highs(path).getLp()
+    assert len(set(program.col_names_)) == len(set(program.row_names_)) == len(names)
 
 
 def test_a_nonlinear_model_is_refused_as_lp_and_leaves_no_file(tmp_path):
