@@ -7,14 +7,18 @@ import logging
 
 from numba.core import event
 
+_NOT_KEPT = "to keep them, set NUMBA_CACHE_DIR to a folder that only you can write"
+
 
 class _CompilationNotice(event.Listener):
     said = False
 
     def on_start(self, happening: event.Event) -> None:
-        if not self.said and happening.data["dispatcher"].py_func.__module__.startswith(__name__):
+        kernel = happening.data["dispatcher"]
+        if not self.said and kernel.py_func.__module__.startswith(__name__):
             self.said = True
-            logging.getLogger("ibe_opt").info("Compiling the fast solvers that this run uses; later runs skip this.")
+            later = "later runs skip this" if kernel.stats.cache_path else _NOT_KEPT
+            logging.getLogger("ibe_opt").info("Compiling the fast solvers that this run uses; %s.", later)
 
     def on_end(self, happening: event.Event) -> None:
         pass

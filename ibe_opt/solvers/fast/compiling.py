@@ -8,6 +8,8 @@ from typing import Any
 
 from numba import njit
 
+from ibe_opt.solvers.fast.caching import cached_njit
+
 # Lets sums be reordered, so that they vectorise. Infinities keep their meaning.
 REORDERED = frozenset({"reassoc", "contract", "nsz"})
 _ALWAYS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -19,7 +21,7 @@ def kernels(fastmath: frozenset[str] = frozenset(), *, allocate: bool = True) ->
     def decorate(function: Callable[..., Any]) -> Any:
         # numba notices a change only in the kernel's own file, so the cached name also depends on its neighbours.
         function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
-        return njit(cache=True, nogil=True, fastmath=set(fastmath), _nrt=allocate, **_ALWAYS)(function)
+        return cached_njit(function, nogil=True, fastmath=set(fastmath), _nrt=allocate, **_ALWAYS)
 
     return decorate
 
