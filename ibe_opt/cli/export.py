@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
     from ibe_opt.pipeline import Run
 
+_NEGATED = "An .mps file can only minimise, so its optimum is minus the worst-case cost. An .lp file keeps the sign."
+
 
 @click.command(short_help="Write the estimation NLP or the worst-case LP for another solver.")
 @click.option("--problem", type=click.Choice(["estimate", "worst-case"]), required=True, help="The model to write.")
@@ -41,7 +43,7 @@ def command(request: options.Request, problem: str, pair: tuple[str, str] | None
     """
     if problem == "estimate" and output.suffix.lower() in (".lp", ".mps"):
         raise InputError(f"{output}: the estimation problem is nonlinear, which {output.suffix} cannot hold. Use .nl.")
-    from ibe_opt.report.exported import write_exported
+    from ibe_opt.output.exports import ExportFolder
     from ibe_opt.report.summary import ORACLE
     from ibe_opt.solvers.export import SUFFIXES, export
 
@@ -54,11 +56,12 @@ def command(request: options.Request, problem: str, pair: tuple[str, str] | None
         size = source.active.sum() * source.n_states if run.case.support == "all" else source.kernel.nnz
         limits.check_size("Transitions to export", size, limits.MAX_EXPORTED_TRANSITIONS, "Choose one with --pair.")
     build = _estimation_model if problem == "estimate" else _worst_case_model
-    with progress.task("Exporting"):
-        written = write_exported(output, lambda draft: export(build(run, indices), draft))
+    with ExportFolder(output, run.case.inputs) as folder, progress.task("Exporting"):
+        written = folder.save(lambda draft: export(build(run, indices), draft))
     for file in written:
         terminal.show(str(file))
-    terminal.tell_notes(run.case_notes + [ORACLE] * run.case.oracle)
+    negated = output.suffix.lower() == ".mps" and run.case.source.minimises
+    terminal.tell_notes(run.case_notes + [ORACLE] * run.case.oracle + [_NEGATED] * negated)
 
 
 def _estimation_model(run: Run, pair: tuple[int, int] | None) -> pyo.ConcreteModel:

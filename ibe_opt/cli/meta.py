@@ -30,4 +30,5 @@ def command(path: Path, out: Path, overrides: tuple[str, ...], jobs: int | None,
     terminal.show(f"Mean {results.measure} over the seeds, with its 95% interval.\n")
     rows = [[method, *own["cell"]] for method, own in cells.groupby("method", sort=False)]
     terminal.show_table(rows, header=["method", *stages], right=range(1, len(stages) + 1))
+    terminal.tell_notes(results.notes)
     terminal.tell(f"Wrote results.csv, summary.csv and learning_curves.png to {out}.")

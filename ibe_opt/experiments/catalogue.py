@@ -156,10 +156,7 @@ def split_entry(entry: Any, place: str) -> tuple[str, Placed]:
 def described(method: Method) -> dict[str, Any]:
     """A method's own fields, as plain data."""
     if isinstance(method, Estimator):
-        keys = (
-            entry.keys.model_dump(exclude_none=True, by_alias=True, serialize_as_any=True) for entry in method.entries
-        )
-        blocks = [{entry.cls.block_name(): given} for entry, given in zip(method.entries, keys, strict=True)]
+        blocks = [{entry.cls.block_name(): entry.keys} for entry in method.entries]
         return plain({**method.settings, **({"side_information": blocks} if blocks else {})})
     return plain({field.name: getattr(method, field.name) for field in dataclasses.fields(method) if field.repr})
 

@@ -25,10 +25,14 @@ from ibe_opt.experiments.document import Written, method_key, read_experiment
 from ibe_opt.experiments.estimators import Estimator
 from ibe_opt.experiments.information import TrueRow
 from ibe_opt.experiments.method import Method
+from ibe_opt.experiments.provenance import unstated
 from ibe_opt.experiments.sampling import sampler_for
 from ibe_opt.experiments.scene import Contender, Scene, Stage
 from ibe_opt.experiments.schema import ExperimentFile
 from ibe_opt.experiments.scoring import source_policy, yardsticks
+
+# Keys that only change how results are shown, or that are already applied to the case.
+_LEFT_OUT = ("title", "figures", "fisher", "case", "set")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +52,11 @@ class Design:
     inputs: Sequence[Path]
     notes: Sequence[str]
     true_row: TrueRow | None
+
+    @property
+    def defaults(self) -> list[str]:
+        """The keys of `configuration` that the experiment does not state."""
+        return [key for key in unstated(self.keys) if key.partition(".")[0] not in _LEFT_OUT]
 
     @property
     def varied(self) -> list[str]:
@@ -82,9 +91,7 @@ def load_design(
         for values in product(*keys.vary.values()):
             scenes.append(builder.scene(dict(zip(keys.vary, values, strict=True))))
             advance(1)
-    decisive = keys.model_dump(
-        exclude={"title", "figures", "fisher", "case", "set"}, exclude_none=True, serialize_as_any=True
-    )
+    decisive = {key: value for key, value in plain(keys).items() if key not in _LEFT_OUT}
     configuration = plain(decisive | {"seeds": keys.seed_list, "case": written.case})
     # The order of the varied keys is that of the tasks.
     configuration["vary"] = list(configuration["vary"].items())

@@ -8,12 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ibe_opt.data.spelling import unescaped
 from ibe_opt.errors import MissingExtraError
 from ibe_opt.experiments.design import Design
-from ibe_opt.experiments.runner import ResultsFolder
+from ibe_opt.experiments.runner import Runner, made_by_note
 from ibe_opt.experiments.scene import Row, Scene
 from ibe_opt.experiments.summary import summarise
 
+CHANGES = "policy_changes.csv"
+_LABELS = ["state", "source_action", "action"]
 MEASURES = (
     "value",
     "regret",
@@ -32,11 +35,22 @@ MEASURES = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """What an experiment found. `files` are those written to its folder."""
+    """What an experiment found.
+
+    Attributes
+    ----------
+    files
+        Those written to its folder.
+    made_by
+        The version of ibe-opt that computed the rows, if it is not this one.
+    """
 
     design: Design
     _rows: pd.DataFrame
     files: Sequence[Path] = ()
+    made_by: str | None = None
+    # The changed decisions as that version labelled them. It may have numbered the states otherwise.
+    _labels: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         return f"Results({self.design.title!r}, {len(self._rows)} runs, {len(self.failures)} failed)"
@@ -49,6 +63,10 @@ class Results:
     def scene_numbers(self) -> pd.Series:
         """For each run, its position in `design.scenes`."""
         return self._rows["scene"]
+
+    @property
+    def seeds(self) -> list[int]:
+        return self._rows["seed"].unique().tolist()
 
     @cached_property
     def information(self) -> pd.DataFrame | None:
@@ -75,17 +93,19 @@ class Results:
 
     def policy_changes(self) -> pd.DataFrame:
         """Without a truth: each decision that differs from the source's, and the share of the seeds that make it."""
-        changes, columns = [], [*self.settings, "state", "source_action", "action", "share"]
+        changes, columns = [], [*self.settings, *_LABELS, "share"]
         rows = self._rows.reindex(columns=[*self.settings, "scene", "decisions"]).dropna(subset="decisions")
         for (scene, *setting), runs in rows.groupby(["scene", *self.settings], sort=False, dropna=False):
             source = self.design.scenes[scene].stage.case.source
             made = pd.DataFrame(np.hstack(runs["decisions"].tolist()).T.astype(np.int64)).value_counts().sort_index()
             states, old, new = (made.index.get_level_values(level) for level in range(3))
-            labelled = source.states.take(states), source.actions.take(old), source.actions.take(new)
-            values = (*setting, *labelled, made.to_numpy() / len(runs))
+            if self._labels is None:
+                states, old, new = source.states.take(states), source.actions.take(old), source.actions.take(new)
+            values = (*setting, states, old, new, made.to_numpy() / len(runs))
             changes.append(pd.DataFrame(dict(zip(columns, values, strict=True))))
         changes = [table for table in changes if len(table)]
-        return pd.concat(changes, ignore_index=True) if changes else pd.DataFrame(columns=columns)
+        table = pd.concat(changes, ignore_index=True) if changes else pd.DataFrame(columns=columns)
+        return table if self._labels is None else table.assign(**self._labels)
 
     @cached_property
     def failures(self) -> pd.DataFrame:
@@ -98,10 +118,12 @@ class Results:
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        notes, seeds = list(self.design.notes), len(self.design.keys.seed_list)
-        for label, contender in self.design.contenders.items():
-            if len(contender.seeds) < seeds:
-                notes.append(f"{label} ran on the first {len(contender.seeds)} of the {seeds} seeds.")
+        notes = list(self.design.notes)
+        if self.made_by is not None:
+            notes = [made_by_note(self.made_by), *(f"As this version reads the case: {note}" for note in notes)]
+        for label, seeds in self._rows.groupby("method", sort=False)["seed"].nunique().items():
+            if seeds < len(self.seeds):
+                notes.append(f"{label} ran on the first {seeds} of the {len(self.seeds)} seeds.")
         if self.design.true_row is not None and (reason := _lacks_ipopt()):
             notes.append(f"The Fisher information is left out. {reason}")
         for label, failed in self.failures.groupby("method", sort=False):
@@ -113,7 +135,7 @@ class Results:
         return tuple(notes)
 
 
-def run_study(design: Design, folder: ResultsFolder, *, jobs: int | None, scheduler: str | None) -> Results:
+def run_study(design: Design, runner: Runner, *, jobs: int | None, scheduler: str | None) -> Results:
     # Seed by seed, so that an unfinished study already has every curve.
     tasks = [
         (number, size, seed)
@@ -122,7 +144,17 @@ def run_study(design: Design, folder: ResultsFolder, *, jobs: int | None, schedu
         for size in scene.stage.sampler.sizes
     ]
     work, table = partial(_rows_of, design.scenes), partial(_table, design)
-    return Results(design, folder.run(work, tasks, jobs=jobs, scheduler=scheduler, table=table), folder.written)
+    labels = _stored_labels(runner)
+    rows = runner.run(work, tasks, jobs=jobs, scheduler=scheduler, table=table)
+    return Results(design, rows, runner.written, runner.made_by, labels)
+
+
+def _stored_labels(runner: Runner) -> pd.DataFrame | None:
+    if runner.made_by is None or runner.folder is None:
+        return None
+    if not (path := runner.folder.path / CHANGES).is_file() or not runner.folder.vouches_for(path):
+        return None
+    return pd.read_csv(path, usecols=_LABELS, dtype=str, keep_default_na=False).map(unescaped)
 
 
 def _lacks_ipopt() -> str | None:

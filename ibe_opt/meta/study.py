@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 
 from ibe_opt.errors import InputError, import_extra
-from ibe_opt.experiments.runner import ResultsFolder
+from ibe_opt.experiments.runner import Runner, made_by_note
 from ibe_opt.experiments.summary import summarise
 from ibe_opt.meta.curves import Curves
 from ibe_opt.meta.settings import Custom, Locomotion, NeuralStudy, TabularStudy
 
-ADAPTATION = "adaptation.csv"
 # Returns a Gymnasium environment, or a `Task`.
 DrawTask = Callable[[np.random.Generator], Any]
 
@@ -34,6 +33,7 @@ class MetaResults:
     study: TabularStudy | NeuralStudy
     training: pd.DataFrame
     adaptation: pd.DataFrame
+    notes: tuple[str, ...] = ()
 
     @property
     def measure(self) -> str:
@@ -45,7 +45,7 @@ class MetaResults:
 
     def summary(self) -> pd.DataFrame:
         """Each method's mean score with its 95% interval: a sixth of the way in, at the end, and after adaptation."""
-        epochs, episode = sorted({-(-self.study.epochs // 6), self.study.epochs}), self.study.adaptation_episodes
+        epochs, episode = sorted({-(-self.study.epochs // 6), self.study.epochs}), self.adaptation["episode"].max()
         stages = {f"epoch {epoch}": self.training[self.training["epoch"] == epoch] for epoch in epochs}
         if len(self.adaptation):
             stages[f"unseen, episode {episode}"] = self.adaptation[self.adaptation["episode"] == episode]
@@ -64,7 +64,7 @@ def check_can_run(study: TabularStudy | NeuralStudy, draw_task: DrawTask | None)
 
 def run_study(
     study: TabularStudy | NeuralStudy,
-    folder: ResultsFolder,
+    runner: Runner,
     *,
     draw_task: DrawTask | None = None,
     jobs: int | None = None,
@@ -73,11 +73,9 @@ def run_study(
     runs = [(method, seed) for seed in range(study.seed, study.seed + study.seeds) for method in study.methods]
     training = partial(_along, "epoch")
     work = partial(_rows, study, draw_task)
-    rows = folder.run(work, runs, jobs=jobs, scheduler=scheduler, description="Training", table=training)
-    results = MetaResults(study, training(rows), _along("episode", rows))
-    if len(results.adaptation):
-        folder.write_table(ADAPTATION, results.adaptation)
-    return results
+    rows = runner.run(work, runs, jobs=jobs, scheduler=scheduler, description="Training", table=training)
+    notes = () if runner.made_by is None else (made_by_note(runner.made_by),)
+    return MetaResults(study, training(rows), _along("episode", rows), notes)
 
 
 def _along(axis: str, rows: pd.DataFrame) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from ibe_opt.case.overrides import Overrides
 from ibe_opt.case.plugins import Plugins
 from ibe_opt.experiments.design import load_design
 from ibe_opt.experiments.method import Method
-from ibe_opt.experiments.runner import ResultsFolder
+from ibe_opt.experiments.runner import Runner
 from ibe_opt.experiments.study import Results, run_study
 from ibe_opt.parallel import worker_count
 
@@ -48,12 +48,19 @@ def run_experiment(
     worker_count(jobs)
     design = load_design(experiment, set=set, plugin=plugin, methods=methods)
     if out is None:
-        with ResultsFolder(None, design.configuration) as folder:
-            return run_study(design, folder, jobs=jobs, scheduler=scheduler)
-    from ibe_opt.report.experiment_page import file_names, write_report
+        with Runner(None, "experiment", design.configuration) as runner:
+            return run_study(design, runner, jobs=jobs, scheduler=scheduler)
+    from ibe_opt.report.experiment_page import file_names, report_files
 
-    with ResultsFolder(out, design.configuration, inputs=design.inputs, outputs=file_names(design)) as folder:
-        results = run_study(design, folder, jobs=jobs, scheduler=scheduler)
+    with Runner(
+        out,
+        "experiment",
+        design.configuration,
+        defaults=design.defaults,
+        inputs=design.inputs,
+        outputs=file_names(design),
+    ) as runner:
+        results = run_study(design, runner, jobs=jobs, scheduler=scheduler)
         with progress.task("Drawing"):
-            write_report(results, folder)
+            runner.save(report_files(results))
     return results

@@ -1,4 +1,4 @@
-"""Writes an experiment's summary tables, figures and page."""
+"""An experiment's summary tables, figures and page."""
 
 import base64
 import json
@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
+import pandas as pd
+
 from ibe_opt.experiments.design import Design
-from ibe_opt.experiments.runner import ResultsFolder
-from ibe_opt.experiments.study import Results
+from ibe_opt.experiments.study import CHANGES, Results
 from ibe_opt.report import experiment_tables as tables
 from ibe_opt.report.experiment_figures import MOST_PANELS, Gallery, figure_names
 from ibe_opt.report.figures import number
@@ -19,26 +20,25 @@ _MOST_LISTED = 20
 
 
 def file_names(design: Design) -> list[str]:
-    """Every file that `write_report` may write."""
+    """Every file that `report_files` may return."""
     figures = (f"{name}.{kind}" for name in figure_names(design) for kind in ("png", "svg"))
-    return ["summary.csv", "policy_changes.csv", "fisher.csv", "report.html", *figures]
+    return ["summary.csv", CHANGES, "fisher.csv", "report.html", *figures]
 
 
-def write_report(results: Results, folder: ResultsFolder) -> None:
-    folder.write_table("summary.csv", results.summary())
+def report_files(results: Results) -> dict[str, pd.DataFrame | str | bytes]:
+    files: dict[str, pd.DataFrame | str | bytes] = {"summary.csv": results.summary()}
     gallery, figures = Gallery(results), []
     if not gallery.has("value"):
-        folder.write_table("policy_changes.csv", results.policy_changes())
+        files[CHANGES] = results.policy_changes()
     if results.information is not None:
-        folder.write_table("fisher.csv", results.information)
+        files["fisher.csv"] = results.information
     for chart in gallery.charts():
         figure = chart.draw()
         vector = rendered(figure, "svg")
-        folder.write(f"{chart.name}.svg", vector)
-        folder.write(f"{chart.name}.png", rendered(figure, "png"))
+        files |= {f"{chart.name}.svg": vector, f"{chart.name}.png": rendered(figure, "png")}
         figures.append((chart, base64.b64encode(vector).decode()))
     headline = tables.headline(gallery)
-    page = render(
+    files["report.html"] = render(
         "experiment.html",
         name=results.design.title,
         gallery=gallery,
@@ -52,19 +52,21 @@ def write_report(results: Results, folder: ResultsFolder) -> None:
         facts=_facts(gallery),
         case=json.dumps(results.design.configuration["case"], indent=2, ensure_ascii=False, default=str)[:20_000],
     )
-    folder.write("report.html", page)
+    return files
 
 
 def _method_rows(gallery: Gallery) -> list[list[str]]:
-    times = gallery.rows.groupby("method")["seconds"].median()
+    settings = {label: contender.settings for label, contender in gallery.results.design.contenders.items()}
+    runs = gallery.rows.groupby("method")
+    seeds, times = runs["seed"].nunique(), runs["seconds"].median()
     return [
         [
-            gallery.names[label],
-            "; ".join(f"{key}: {_brief(value)}" for key, value in contender.settings.items()),
-            number(len(contender.seeds)),
-            number(times[gallery.names[label]], 2),
+            name,
+            "; ".join(f"{key}: {_brief(value)}" for key, value in settings.get(label, {}).items()),
+            number(seeds[name]),
+            number(times[name], 2),
         ]
-        for label, contender in gallery.results.design.contenders.items()
+        for label, name in gallery.names.items()
     ]
 
 
@@ -78,7 +80,7 @@ def _facts(gallery: Gallery) -> list[tuple[str, str]]:
         (gallery.unit.capitalize(), _brief(stage.sampler.sizes)),
         *([("Radii", _brief(design.keys.radii))] if design.keys.radii else []),
         *((key, _brief(values)) for key, values in design.keys.vary.items()),
-        ("Seeds", _brief(design.keys.seed_list)),
+        ("Seeds", _brief(gallery.results.seeds)),
     ]
 
 

@@ -74,7 +74,9 @@ def comparisons(gallery: Gallery, measure: Headline) -> Iterator[Comparison]:
 
 def _cell(mean: float, margin: float, best: bool) -> Cell:
     return Cell(
-        number(mean, 3 if abs(mean) < 100 else 4), f"± {number(margin, 2)}" if margin > 1e-12 else "", bool(best)
+        number(mean, 3 if abs(mean) < 100 else 4),
+        f"± {number(margin, 2)}" if margin > 1e-12 * abs(mean) else "",
+        bool(best),
     )
 
 

@@ -9,13 +9,15 @@ from typing import Any, Literal
 
 import cloudpickle
 
+from ibe_opt.case.document import plain
 from ibe_opt.case.overrides import Overrides
-from ibe_opt.experiments.runner import ResultsFolder
+from ibe_opt.experiments.provenance import unstated
+from ibe_opt.experiments.runner import Runner
 from ibe_opt.meta.settings import load_study
-from ibe_opt.meta.study import ADAPTATION, DrawTask, MetaResults, check_can_run, run_study
+from ibe_opt.meta.study import DrawTask, MetaResults, check_can_run, run_study
 
 _FIGURES: dict[Literal["png", "svg"], str] = {"png": "learning_curves.png", "svg": "learning_curves.svg"}
-_SUMMARY = "summary.csv"
+_ADAPTATION, _SUMMARY = "adaptation.csv", "summary.csv"
 
 
 def run_meta(
@@ -43,14 +45,15 @@ def run_meta(
     """
     checked = load_study(study, set)
     check_can_run(checked, draw_task)
-    configuration = checked.model_dump()
+    configuration = plain(checked)
     if draw_task is not None and out is not None:
         configuration["draw_task"] = _fingerprint(draw_task)
-    with ResultsFolder(out, configuration, outputs=(ADAPTATION, _SUMMARY, *_FIGURES.values())) as folder:
-        results = run_study(checked, folder, draw_task=draw_task, jobs=jobs, scheduler=scheduler)
+    outputs = (_ADAPTATION, _SUMMARY, *_FIGURES.values())
+    with Runner(out, "meta", configuration, defaults=unstated(checked), outputs=outputs) as runner:
+        results = run_study(checked, runner, draw_task=draw_task, jobs=jobs, scheduler=scheduler)
         if out is not None:
-            folder.write_table(_SUMMARY, results.summary())
-            _draw(results, folder)
+            tables = {_ADAPTATION: results.adaptation, _SUMMARY: results.summary()}
+            runner.save({name: table for name, table in tables.items() if len(table)} | _figures(results))
     return results
 
 
@@ -62,11 +65,10 @@ def _fingerprint(draw_task: DrawTask) -> str:
     return digest.hexdigest()
 
 
-def _draw(results: MetaResults, folder: ResultsFolder) -> None:
+def _figures(results: MetaResults) -> dict[str, bytes]:
     from ibe_opt.report.plots import Panel, curves, rendered
 
     stages = ((results.training, "epoch", "Training tasks"), (results.adaptation, "episode", "Unseen tasks"))
     panels = [Panel(rows, x, "score", title=title, y_label=results.measure) for rows, x, title in stages if len(rows)]
     figure = curves(panels, share_y=True)
-    for kind, name in _FIGURES.items():
-        folder.write(name, rendered(figure, kind))
+    return {name: rendered(figure, kind) for kind, name in _FIGURES.items()}

@@ -1,6 +1,5 @@
 """The files that `solve --out` writes."""
 
-import json
 import platform
 import sys
 from importlib import metadata
@@ -13,30 +12,29 @@ import pandas as pd
 from ibe_opt import __version__, progress
 from ibe_opt.data.files import digest
 from ibe_opt.data.writing import write_table
+from ibe_opt.output.results import RECORD, ResultsFolder
 from ibe_opt.pipeline import Run, Solution, solve
-from ibe_opt.report.folder import check_folder, write_folder
 from ibe_opt.report.solution_page import solution_page
 
-FORMAT_VERSION = 1
 FILES = ("policy.csv", "kernel.csv", "pairs.csv", "report.html")
 _LIBRARIES = ("numpy", "scipy", "numba", "pyomo", "cyipopt", "highspy", "pandas", "pyarrow", "gymnasium")
 
 
-def solve_into(folder: Path, run: Run, title: str) -> tuple[Solution, list[Path]]:
+def solve_into(out: Path, run: Run, title: str) -> tuple[Solution, list[Path]]:
     """Solve a case, and write `FILES` and `run.json`, all or none. A folder that will not do is refused first."""
     case = run.case
-    check_folder(folder, FILES, case.inputs)
-    hashes = {str(path): digest(path) for path in case.inputs if path.is_file()}
-    solution = solve(case, jobs=run.jobs, scheduler=run.scheduler)
-    writers = (
-        lambda path: write_table(solution.to_frame(), path),
-        lambda path: write_table(solution.mdp.to_frame(), path),
-        lambda path: write_table(pairs_table(solution), path),
-        lambda path: path.write_text(solution_page(solution, title), encoding="utf-8", errors="backslashreplace"),
-    )
-    with progress.task("Writing results"):
-        files = dict(zip(FILES, writers, strict=True))
-        return solution, write_folder(folder, files, _record(solution, hashes), case.inputs)
+    with ResultsFolder(out, "solve", case.inputs) as folder:
+        folder.check((RECORD, *FILES))
+        hashes = {str(path): digest(path) for path in case.inputs if path.is_file()}
+        solution = solve(case, jobs=run.jobs, scheduler=run.scheduler)
+        writers = (
+            lambda path: write_table(solution.to_frame(), path),
+            lambda path: write_table(solution.mdp.to_frame(), path),
+            lambda path: write_table(pairs_table(solution), path),
+            lambda path: path.write_text(solution_page(solution, title), encoding="utf-8", errors="backslashreplace"),
+        )
+        with progress.task("Writing results"):
+            return solution, folder.save(dict(zip(FILES, writers, strict=True)), _record(solution, hashes))
 
 
 def pairs_table(solution: Solution) -> pd.DataFrame:
@@ -50,12 +48,9 @@ def pairs_table(solution: Solution) -> pd.DataFrame:
 
 def _record(solution: Solution, hashes: dict[str, str]) -> dict[str, Any]:
     versions = {name: metadata.version(name) for name in _LIBRARIES if name in sys.modules}
-    record = {
-        "format_version": FORMAT_VERSION,
+    return {
         "case": solution.case.settings,
         "versions": {"ibe-opt": __version__, "python": platform.python_version(), **versions},
         "inputs": hashes,
         "result": solution.headline(),
     }
-    # A radius may be infinite, which JSON can hold only as text.
-    return json.loads(json.dumps(record, default=str), parse_constant=str)

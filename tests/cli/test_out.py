@@ -165,27 +165,6 @@ def test_an_interruption_while_writing_leaves_the_earlier_results(tmp_path, monk
     assert contents(out) == before
 
 
-@pytest.mark.parametrize("moves", range(5))
-def test_a_crash_between_two_moves_mixes_no_runs_and_blocks_no_rerun(tmp_path, monkeypatch, moves):
-    path, out, replace, left = gamble(tmp_path), tmp_path / "out", Path.replace, iter(range(moves))
-
-    def crashing(draft, final):
-        if Path(final).parent == out and next(left, None) is None:
-            raise KeyboardInterrupt
-        return replace(draft, final)
-
-    run("solve", path, "--out", out)
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "replace", crashing)
-        run("solve", path, "--set", "target=null", "--out", out, status=130)
-    vouched = json.loads((out / "run.json").read_text())["outputs"]
-    assert all(
-        hashlib.sha256(text).hexdigest() == vouched[name] for name, text in contents(out).items() if name != "run.json"
-    )
-    run("solve", path, "--out", out)
-    assert set(contents(out)) == FILES
-
-
 def test_an_unwritable_folder_is_refused_before_solving(tmp_path, monkeypatch):
     monkeypatch.setattr(results, "solve", pytest.fail)
     result = run("solve", gamble(tmp_path), "--out", tmp_path / "log.csv/out", status=2)

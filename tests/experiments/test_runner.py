@@ -4,8 +4,9 @@ import math
 import pandas as pd
 import pytest
 
+import ibe_opt
 from ibe_opt.errors import InputError
-from ibe_opt.experiments.runner import ResultsFolder
+from ibe_opt.experiments.runner import Runner
 
 TASKS = [0, 1, 2, 3, 4]
 
@@ -15,8 +16,8 @@ def two_rows(task):
 
 
 def run(out, function=two_rows, configuration=None, **options):
-    with ResultsFolder(out, configuration or {"study": {"seeds": 5}}, **options) as folder:
-        return folder.run(function, TASKS, jobs=1)
+    with Runner(out, "experiment", configuration or {"study": {"seeds": 5}}, **options) as runner:
+        return runner.run(function, TASKS, jobs=1)
 
 
 def stops_at(last):
@@ -101,7 +102,7 @@ def test_other_files_and_the_users_edits_are_kept(tmp_path):
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path):
-    with ResultsFolder(tmp_path, {}), pytest.raises(InputError, match="Another run is writing"):
+    with Runner(tmp_path, "meta", {}), pytest.raises(InputError, match="Another run is writing"):
         run(tmp_path)
 
 
@@ -109,3 +110,44 @@ def test_a_folder_that_cannot_be_made_is_explained(tmp_path):
     (tmp_path / "file").write_text("")
     with pytest.raises(InputError, match="Cannot write to"):
         run(tmp_path / "file" / "out")
+
+
+def test_results_whose_journal_is_gone_are_kept(tmp_path):
+    run(tmp_path)
+    (tmp_path / "progress.sqlite").unlink()
+    with pytest.raises(InputError, match=r"without their progress\.sqlite"):
+        run(tmp_path, configuration={"other": True})
+
+
+def test_an_input_is_never_replaced(tmp_path):
+    (log := tmp_path / "summary.csv").write_text("mine")
+    run(tmp_path, inputs=[log])
+    with pytest.raises(InputError, match=r"summary\.csv is an input"):
+        run(tmp_path, inputs=[log], outputs=["summary.csv"])
+
+
+def test_ignoring_a_column_is_another_configuration(tmp_path):
+    run(tmp_path, configuration={"columns": {"id": "pump"}})
+    with pytest.raises(InputError, match=r"`columns\.count` was null"):
+        run(tmp_path, configuration={"columns": {"id": "pump", "count": None}})
+
+
+def test_a_later_version_reads_a_finished_study_whatever_its_defaults(tmp_path, monkeypatch):
+    first = run(tmp_path, configuration={"epochs": 3, "seeds": 5, "code": {"own": "a1"}}, defaults=["seeds"])
+    later = {"epochs": 3, "seeds": 9, "added": {"rate": 0.1}, "code": {"own": "b2"}}
+    defaults = ["seeds", "added", "added.rate"]
+    with pytest.raises(InputError, match="another configuration"):
+        run(tmp_path, configuration=later, defaults=defaults)
+    monkeypatch.setattr(ibe_opt, "__version__", "7.0.0")
+    with Runner(tmp_path, "experiment", later, defaults=defaults) as runner:
+        pd.testing.assert_frame_equal(runner.run(pytest.fail, range(9), jobs=1), first)
+    with pytest.raises(InputError, match="`seeds` was 5 and is now 9"):
+        run(tmp_path, configuration=later, defaults=defaults[1:])
+
+
+def test_a_later_version_does_not_finish_an_interrupted_study(tmp_path, monkeypatch):
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, stops_at(3))
+    monkeypatch.setattr(ibe_opt, "__version__", "7.0.0")
+    with pytest.raises(InputError, match="3 of 5 tasks, from ibe-opt"):
+        run(tmp_path)
