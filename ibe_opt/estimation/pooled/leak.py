@@ -1,7 +1,8 @@
 """Mass that goes to successors which the source does not know.
 
 Only those that were observed can be stored, and treating them as all there are would overrate them. So two things
-are learnt apart: how much of a row leaks, and over how many successors a leak is spread.
+are learnt apart: how much of a row leaks, and over how many successors a leak is spread. A successor with a count
+below 1 is that share of a successor seen once.
 """
 
 import numpy as np
@@ -34,16 +35,18 @@ def add_leaks(known: KnownRows, new: Ints, estimate: Floats) -> None:
     firsts = np.cumsum(widths) - widths
     leaked = np.zeros(len(known.samples))
     leaked[rows] = np.add.reduceat(counts, firsts)
+    presence = np.minimum(counts, 1)
+    reached = np.add.reduceat(presence, firsts)
     leaks = _leaking_shares(known, leaked, rows)
-    per_count, per_entry = leaks * _division(counts, firsts, leaked[rows])
+    per_count, per_entry = leaks * _division(counts, firsts, leaked[rows], reached)
     # What belongs to successors not yet seen goes evenly to those at hand, the known ones by their effective number.
-    unplaced = np.maximum(leaks - per_count * leaked[rows] - per_entry * widths, 0)
+    unplaced = np.maximum(leaks - per_count * leaked[rows] - per_entry * reached, 0)
     effective = 1 / entries.reduce_rows(kernel, np.square(estimate))[rows]
-    each = unplaced / (effective + widths)
+    each = unplaced / (effective + reached)
     scales = np.ones(len(leaked))
     scales[rows] = 1 - leaks + each * effective
     estimate *= entries.spread(kernel, scales)
-    estimate[new] = np.repeat(per_count, widths) * counts + np.repeat(per_entry + each, widths)
+    estimate[new] = np.repeat(per_count, widths) * counts + np.repeat(per_entry + each, widths) * presence
 
 
 def _leaking_shares(known: KnownRows, leaked: Floats, rows: Ints) -> Floats:
@@ -51,7 +54,9 @@ def _leaking_shares(known: KnownRows, leaked: Floats, rows: Ints) -> Floats:
     visited = np.flatnonzero(leaked + known.samples)
     sample = visited[representatives(np.pi * leaked[visited] + known.samples[visited], known.groups[visited])]
     evidence = _leak_evidence(leaked[sample], known.samples[sample])
-    weights = mixture_weights(evidence, _BELIEF, known.groups[sample], known.n_groups)
+    weights = mixture_weights(
+        evidence, leaked[sample] + known.samples[sample], _BELIEF, known.groups[sample], known.n_groups
+    )
     distinct, inverse = _distinct(known.groups[rows], leaked[rows], known.samples[rows])
     out, kept, groups = leaked[rows[distinct]], known.samples[rows[distinct]], known.groups[rows[distinct]]
     shares = posterior_shares(_leak_evidence(out, kept), weights[groups])
@@ -63,21 +68,24 @@ def _leak_evidence(leaked: Floats, kept: Floats) -> Floats:
     return (betaln(_LEAKED + leaked[distinct, None], _KEPT + kept[distinct, None]) - betaln(_LEAKED, _KEPT))[inverse]
 
 
-def _division(counts: Floats, firsts: Ints, totals: Floats) -> Floats:
+def _division(counts: Floats, firsts: Ints, totals: Floats, reached: Floats) -> Floats:
     """(2, rows): a successor seen c times has the share first·c + second of its row's leak."""
     prints = np.add.reduceat(np.sqrt(counts + np.pi), firsts)
     distinct, inverse = _distinct(prints)
-    values = np.unique(counts)
-    tallies = csr_array((np.ones(len(counts)), np.searchsorted(values, counts), np.append(firsts, len(counts))))
+    whole = np.maximum(counts, 1)
+    values = np.unique(whole)
+    tallies = csr_array((np.minimum(counts, 1), np.searchsorted(values, whole), np.append(firsts, len(counts))))
     tallies, totals, strengths = tallies[distinct], totals[distinct, None], _SLOTS * _PSEUDO_COUNTS
     evidence = tallies @ (gammaln(_PSEUDO_COUNTS + values[:, None]) - gammaln(_PSEUDO_COUNTS))
     evidence += gammaln(strengths) - gammaln(strengths + totals)
     # The ways to choose the slots: none, and so −∞, if there are too few.
-    evidence += gammaln(_SLOTS + 1) - gammaln(np.maximum(_SLOTS + 1 - np.diff(tallies.indptr)[:, None], 0))
+    evidence += gammaln(_SLOTS + 1) - gammaln(np.maximum(_SLOTS + 1 - reached[distinct, None], 0))
     alike = np.zeros(len(prints), dtype=np.int64)
     sample = representatives(prints, alike)
-    weights = mixture_weights(evidence[inverse[sample]], np.ones(len(_SLOTS)), alike[sample], 1)
-    shares = posterior_shares(evidence, weights) / (strengths + totals)
+    weights = mixture_weights(evidence[inverse[sample]], reached[sample], np.ones(len(_SLOTS)), alike[sample], 1)
+    # Fractions can overfill the slots by less than one.
+    slots = np.maximum(_SLOTS, reached[distinct, None])
+    shares = posterior_shares(evidence, weights) / (slots * _PSEUDO_COUNTS + totals)
     return np.array([shares.sum(axis=1), shares @ _PSEUDO_COUNTS])[:, inverse]
 
 

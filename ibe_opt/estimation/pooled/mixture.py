@@ -30,11 +30,12 @@ def representatives(prints: Floats, groups: Ints) -> Ints:
     return order[((np.arange(SAMPLE_ROWS) + 0.5) * (len(order) / SAMPLE_ROWS)).astype(np.int64)]
 
 
-def mixture_weights(evidence: Floats, belief: Floats, groups: Ints, n_groups: int) -> Floats:
+def mixture_weights(evidence: Floats, samples: Floats, belief: Floats, groups: Ints, n_groups: int) -> Floats:
     """(groups, priors): each prior's share of each group's rows, from the log-likelihoods (rows, priors).
 
     It starts from the exact posterior mean over all mixtures of one or two priors, which a few rows can pin
-    down. Expectation-maximisation then lets many rows ask for more.
+    down. Expectation-maximisation then lets many rows ask for more. A row with less than one sample counts as
+    that share of a row.
     """
     likelihoods = np.exp(evidence - evidence.max(axis=1, keepdims=True))
     belief = belief / belief.sum()
@@ -43,8 +44,11 @@ def mixture_weights(evidence: Floats, belief: Floats, groups: Ints, n_groups: in
     log_belief = np.log(np.concatenate([belief, paired / paired.sum()]))
     start = softmax(log_belief + np.log(likelihoods @ candidates.T + 1e-300).sum(axis=0)) @ candidates
     start = (1 - _FLOOR) * start + _FLOOR * belief
-    overall = _refined(likelihoods, np.zeros_like(groups), start[None], _OVERALL_ANCHOR)
-    return overall if n_groups == 1 else _refined(likelihoods, groups, overall.repeat(n_groups, 0), _GROUP_ANCHOR)
+    presence = np.minimum(samples, 1)
+    overall = _refined(likelihoods, presence, np.zeros_like(groups), start[None], _OVERALL_ANCHOR)
+    if n_groups == 1:
+        return overall
+    return _refined(likelihoods, presence, groups, overall.repeat(n_groups, 0), _GROUP_ANCHOR)
 
 
 def posterior_shares(evidence: Floats, weights: Floats) -> Floats:
@@ -61,8 +65,8 @@ def _candidates(priors: int) -> tuple[Floats, Ints, Ints]:
     return np.vstack([alone, shares * alone[first] + (1 - shares) * alone[second]]), first, second
 
 
-def _refined(likelihoods: Floats, groups: Ints, anchor: Floats, strength: float) -> Floats:
-    members = (np.arange(len(anchor))[:, None] == groups).astype(np.float64)
+def _refined(likelihoods: Floats, presence: Floats, groups: Ints, anchor: Floats, strength: float) -> Floats:
+    members = (np.arange(len(anchor))[:, None] == groups) * presence
     sizes, weights = members.sum(axis=1, keepdims=True), anchor
     for _ in range(_STEPS):
         totals = np.einsum("rp,rp->r", likelihoods, weights[groups])

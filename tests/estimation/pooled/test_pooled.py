@@ -179,3 +179,26 @@ def test_odd_models_and_logs_give_distributions_that_allow_what_was_seen(seed):
     assert (estimate[counts > 0] > 0).all()
     assert estimate[source.active].sum(axis=1) == pytest.approx(1, abs=1e-12)
     assert np.array_equal(estimate[~source.active], source.kernel.toarray()[~source.active])
+
+
+@pytest.mark.parametrize("name", ["noisy", "drifting", "windy grid", "deterministic grid", "unchanged"])
+def test_fractional_counts_fade_out_as_they_near_zero(name):
+    source, _, counts = logged(name, 5)
+    counts = counts.toarray()
+    assert fitted(source, counts + 1e-9 * source.active[:, None]) == pytest.approx(fitted(source, counts), abs=0.01)
+    assert fitted(source, counts * 1e-9) == pytest.approx(source.kernel.toarray(), abs=1e-6)
+
+
+def test_a_thousandth_of_a_new_transition_gets_less_than_a_thousandth():
+    source, _, counts = logged("drifting", 10)
+    counts = counts.toarray()
+    faint = (np.arange(50) == 0) & (counts + source.kernel.toarray() == 0)
+    assert 0 < fitted(source, counts + 1e-3 * faint)[faint].max() < 1e-3
+
+
+@pytest.mark.parametrize("scale", [1e-9, -1, 1e9])
+def test_the_rewards_unit_changes_nothing(scale):
+    source, _, counts = logged("drifting", 5)
+    rewards = np.random.default_rng(0).random((source.n_states, source.n_actions))
+    plain, scaled = (ibe.MDP.from_arrays(source.kernel, rewards * unit, discount=0.9) for unit in (1, scale))
+    assert np.array_equal(fitted(scaled, counts), fitted(plain, counts))

@@ -54,7 +54,7 @@ def test_mixture_weights_recover_each_groups_shares():
     shares, groups = np.array([[0.6, 0.25, 0.15], [0.0, 0.2, 0.8]]), np.repeat([0, 1], 2000)
     kinds = np.concatenate([rng.choice(3, 2000, p=row) for row in shares])
     evidence = binom.logpmf(rng.binomial(20, chances[kinds])[:, None], 20, chances)
-    assert mixture_weights(evidence, np.ones(3), groups, 2) == pytest.approx(shares, abs=0.03)
+    assert mixture_weights(evidence, np.full(4000, 20), np.ones(3), groups, 2) == pytest.approx(shares, abs=0.03)
 
 
 def test_representatives_keep_the_shares_of_groups_and_of_equal_rows():

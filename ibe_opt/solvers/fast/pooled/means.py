@@ -15,6 +15,8 @@ _IRRATIONAL = (math.sqrt(5) - 1) / 2
 _LEAST_MULTIPLIER = 0.05
 # Samples at no surplus, added to those of a state's other actions.
 _SIBLING_ANCHOR = 10.0
+# Below this mean, an entry takes the others' surplus in proportion to its mean. Their noise alone would swamp it.
+_COMMON = 0.05
 
 
 @kernel
@@ -127,7 +129,7 @@ def sibling_surplus(
     `counts` includes entries of mean 0, and each row's surplus totals 0. `scores` (S, 2) gets the slope and the
     curvature of the log-likelihood of mean + β·surplus at β = 0. A state belongs to the range of its last row.
     """
-    totals, samples = np.zeros(len(scores)), np.empty(n_actions)
+    totals, expected, samples = np.zeros(len(scores)), np.zeros(len(scores)), np.empty(n_actions)
     for state in range(start // n_actions, stop // n_actions):
         first, weight = state * n_actions, _SIBLING_ANCHOR
         for action in range(n_actions):
@@ -137,13 +139,17 @@ def sibling_surplus(
             for entry in range(indptr[row], indptr[row + 1]):
                 surplus[entry] = trust[row] * (counts[entry] - n * mean[entry])
                 totals[indices[entry]] += surplus[entry]
+                expected[indices[entry]] += trust[row] * n * mean[entry]
             samples[action] = trust[row] * n
             weight += samples[action]
         slope = curvature = 0.0
         for row in range(first, first + n_actions):
             total, n, others = 0.0, 0.0, weight - samples[row - first]
             for entry in range(indptr[row], indptr[row + 1]):
-                surplus[entry] = (totals[indices[entry]] - surplus[entry]) / others * (mean[entry] > 0)
+                excess = (totals[indices[entry]] - surplus[entry]) / others
+                # No entry loses a greater part of its mean than the others lose of theirs.
+                theirs = (expected[indices[entry]] - samples[row - first] * mean[entry]) / others * (excess < 0)
+                surplus[entry] = excess * min(mean[entry] / max(theirs, _COMMON), 1.0)
                 total += surplus[entry]
                 n += counts[entry] * (mean[entry] > 0)
             for entry in range(indptr[row], indptr[row + 1]):
@@ -155,7 +161,7 @@ def sibling_surplus(
                     curvature += leverage * n * surplus[entry]
         scores[state, 0], scores[state, 1] = slope, curvature
         for entry in range(indptr[first], indptr[first + n_actions]):
-            totals[indices[entry]] = 0.0
+            totals[indices[entry]] = expected[indices[entry]] = 0.0
 
 
 @kernel

@@ -7,7 +7,8 @@ A row is q = w/Σw with independent gamma weights w of mean m. Two families set 
   Σ (a + c)·u·m/(a + u·m) = n, the posterior mean is close to those terms over n, and Laplace's method in log u
   gives the likelihood.
 
-Likelihoods leave out the multinomial coefficient, which is the same under every prior.
+Likelihoods leave out the multinomial coefficient, which is the same under every prior. Under a Dirichlet prior, a
+count below 1 has that share of one observation's log-likelihood, so that it fades out as it nears 0.
 """
 
 import math
@@ -59,16 +60,17 @@ def _score(m: Floats, c: Floats, seen: Ints, scores: Floats, roots: Floats) -> f
         seen[observed] = j
         observed += c[j] > 0
         n += c[j]
-    once, as_drawn = 0.0, 0.0
+    distinct, once, as_drawn = 0.0, 0.0, 0.0
     for k in range(observed):
-        log_mean = math.log(m[seen[k]])
-        once += log_mean
+        log_mean, presence = math.log(m[seen[k]]), min(c[seen[k]], 1.0)
+        distinct += presence
+        once += presence * log_mean
         as_drawn += c[seen[k]] * log_mean
     for prior, strength in enumerate(STRENGTHS):
-        score = once + observed * math.log(strength) + _log_gamma(strength) - _log_gamma(strength + n)
+        score = once + distinct * math.log(strength) + _log_gamma(strength) - _log_gamma(strength + n)
         for k in range(observed):
             j = seen[k]
-            if c[j] != 1:
+            if c[j] > 1:
                 score += _log_gamma(strength * m[j] + c[j]) - _log_gamma(strength * m[j] + 1)
         scores[prior] = score
     u, stirling = n, (n - 0.5) * math.log(n) - n
