@@ -264,6 +264,11 @@ class Builder(Stages):
 
                 source = with_truths_successors(source, truth)
         steps = [part.step for part in (self.panel, self.given_source[0], self.given_truth) if part and part.step]
+        if keys.discount_rate and steps and (years := steps[0].years) and abs(years - 1) > 0.1:
+            notes.append(
+                f"`discount_rate` is for one step of {steps[0]}. For a yearly rate of that size, write "
+                f"`discount: {keys.discount_factor**years:.10g}` in its place."
+            )
         simulated = self.given_truth and self.given_truth.discretised
         shared = ("method", "support", "unseen", "smoothing", "confidence", "tolerance", "seed", "rollouts")
         return Case(

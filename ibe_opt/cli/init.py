@@ -67,7 +67,7 @@ def _start(source: Path, target: Path | None, out: Path, overrides: Sequence[str
     except InputError as error:
         raise InputError(
             f"{error}\nNo case was written. Correct the file, or add a key with --set, as in "
-            "`--set source.encoding=cp1252` or `--set target.where.site=north`."
+            "`--set source.encoding=cp1252`, `--set target.step=1y` or `--set target.where.site=north`."
         ) from error
     write_new(out, text.encode())
     terminal.tell_notes(notes)

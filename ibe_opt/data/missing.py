@@ -35,7 +35,7 @@ def missing_cells(table: Table, column: str, missing: Missing, known: Labels | N
     """As `spelt_missing`, but where this table defines the labels, a usual spelling is asked about."""
     rows = spelt_missing(table, column, missing, known)
     if missing is None and known is None and rows.any():
-        found = ", ".join(map(repr, table.select(rows).coded(column).texts))
+        found = ", ".join(repr(text) if "#" in text else text for text in table.select(rows).coded(column).texts)
         advice = (
             f"That may be a label, or mean that nothing was recorded. Beside the file, add `missing: [{found}]` to "
             "read it as missing, or `missing: []` to keep it as a label."

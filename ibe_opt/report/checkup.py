@@ -74,6 +74,7 @@ class Checkup:
             "problems": self.problems,
             "coverage": coverage and asdict(coverage) | {"bands": dict(zip(BANDS, coverage.bands, strict=True))},
             "contradictions": contradictions,
+            "step": self.run.case.step,
             "oracle": self.run.case.oracle,
             "notes": self.notes,
         }

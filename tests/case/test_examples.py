@@ -121,3 +121,13 @@ def test_init_writes_nothing_that_would_not_run_and_takes_the_missing_key(init, 
     assert (result.exit_code, Path("case.yml").exists()) == (2, False)
     assert init("--source", "m.csv", "--set", "source.encoding=cp1252").exit_code == 0
     assert "usé" in load_case("case.yml").source.states
+
+
+def test_init_asks_for_an_irregular_panels_keys_and_takes_a_rate(init, tmp_path):
+    write(tmp_path, visits_csv="id,time,state,reward\n1,0,on,1\n1,1,on,1\n1,3.5,off,")
+    given = ["--source", "visits.csv", "--set", "discount_rate=25%"]
+    for key, value in (("step", "1"), ("ends", "exact")):
+        assert f"`{key}: " in init(*given).output
+        given += ["--set", f"source.{key}={value}"]
+    assert init(*given).exit_code == 0
+    assert solve(load_case(tmp_path / "case.yml", set=["initial=on"])).value == pytest.approx(1 / (1 - 0.8 * 0.75))

@@ -23,7 +23,7 @@ from ibe_opt.logged import Counts, LoggedRewards, carrying
 from ibe_opt.mdp import MDP, check_mdp
 
 # Under `pooled`, the source counts for this many transitions a pair while the unobserved steps are filled in.
-_PRIOR_WEIGHT = 4.0
+_PRIOR_WEIGHT = 8.0
 # The share of a starting row that is spread evenly, since a move that starts at 0 stays there.
 _EVEN_SHARE = 0.02
 # A model of up to this many states may make moves that no gap shows.
@@ -99,8 +99,6 @@ def panel_model(panel: Panel, *, initial: Any = None, terminal: Any = None) -> D
     action = between_action(panel, rough.actions)
     if panel.gaps is None:
         return rough
-    if panel.gaps.is_exact and not rough.ends.any():
-        raise InputError("`ends: exact` tells of terminal states, and there are none. List them under `terminal`.")
     moves, notes = Moves.of(panel, rough), list(rough.notes)
     counts = moves.direct
     if not moves.is_single.all():
@@ -150,7 +148,7 @@ def _plausible(moves: Moves) -> csr_array:
 
 def _prepared(moves: Moves, allowed: csr_array, *, is_source: bool) -> tuple[Paths, list[Floats], Ints]:
     """The paths, the kernels to start from, and a gap of each kind that no path explains."""
-    paths = paths_for(moves.long, allowed, moves.model.ends, is_exact=moves.gaps.is_exact)
+    paths = paths_for(moves.long, allowed, moves.final, is_exact=moves.gaps.is_exact)
     starts = list(_starts(moves, allowed, is_source))
     return paths, starts, np.sort(moves.examples[paths.flows(starts[0])[0] == 0])
 

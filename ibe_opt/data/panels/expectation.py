@@ -78,7 +78,8 @@ class Likelihood:
         while np.isfinite(point.objective) and len(history) < _MOST_CYCLES:
             point, reach = self._cycle(point, reach)
             history.append(point.objective)
-            enough = _LEAST_GAIN * rows + 1e-12 * abs(point.objective)
+            # A long crawl follows a ridge, along which the panel cannot tell kernels apart.
+            enough = _LEAST_GAIN * rows * (1 + (len(history) / 100) ** 2) + 1e-12 * abs(point.objective)
             if len(history) > _PATIENCE and point.objective - history[-1 - _PATIENCE] <= enough:
                 return point
         if np.isfinite(point.objective):

@@ -31,7 +31,10 @@ def between_action(panel: Panel, actions: Labels) -> int | None:
 
 @dataclass(frozen=True, eq=False)
 class Moves:
-    """Each of `gaps` takes `pair`, then the action `later`, and ends in the state `end`. NaN is no `reward`."""
+    """Each of `gaps` takes `pair`, then the action `later`, and ends in the state `end`. NaN is no `reward`.
+
+    `final` (S,) marks the states that no unobserved step leaves.
+    """
 
     model: Draft
     gaps: Gaps
@@ -39,6 +42,7 @@ class Moves:
     later: Ints
     end: Ints
     reward: Floats | None
+    final: Bools
 
     @classmethod
     def of(cls, panel: Panel, model: Draft) -> "Moves":
@@ -50,7 +54,10 @@ class Moves:
             later[known] = gaps.table.only("action").select(gaps.acting[known]).indices("action", model.actions)
         kept = ~model.ends[listed.pair // len(model.actions)]
         end, reward = arrivals(steps, listed, model)[kept], None if listed.reward is None else listed.reward[kept]
-        return cls(model, gaps.select(kept), listed.pair[kept], later[kept], end, reward)
+        final = model.ends | np.isin(np.arange(len(model.states)), spelling.positions(panel.final, model.states))
+        if gaps.is_exact and not final.any():
+            raise InputError("`ends: exact` tells of terminal states, and there are none. List them under `terminal`.")
+        return cls(model, gaps.select(kept), listed.pair[kept], later[kept], end, reward, final)
 
     @property
     def state(self) -> Ints:
@@ -121,7 +128,8 @@ class Moves:
         pair's gaps, ids in random order, and for each that did not end at once take one of the other one-step moves,
         until those run out.
         """
-        if not self.gaps.is_exact and (self.model.ends[self.end] & ~self.is_single).any():
+        # Where `ends` is not exact, a long gap that ends shows that endings wait for a visit like any other move.
+        if not self.gaps.is_exact and (self.final[self.end] & ~self.is_single).any():
             return self.direct
         ids = self.gaps.table.coded("id")
         # Files are often sorted by outcome.
@@ -129,7 +137,7 @@ class Moves:
         rank[np.argsort(ids.texts)] = np.random.default_rng(0).permutation(len(rank))
         order = np.lexsort((rank[ids.codes[self.gaps.before]], self.pair))
         pair, is_single = self.pair[order], self.is_single[order]
-        ended = is_single & self.model.ends[self.end[order]]
+        ended = is_single & self.final[self.end[order]]
         went_on = np.cumsum(~ended) - ~ended
         earlier = went_on - went_on[np.searchsorted(pair, pair)]
         available = np.bincount(pair, is_single & ~ended)[pair]

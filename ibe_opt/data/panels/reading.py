@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ibe_opt import entries
 from ibe_opt.arrays import Bools, Ints
 from ibe_opt.data import spelling, unused
 from ibe_opt.data.draft import Draft
@@ -20,15 +21,21 @@ from ibe_opt.data.transitions import sorted_with_order
 from ibe_opt.errors import InputError, check_choice
 from ibe_opt.labels import Labels
 
+_MANY_ENDINGS = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """`steps` has a row for each gap between two visits. `gaps` is None if each is one observed step."""
+    """`steps` has a row for each gap between two visits. `gaps` is None if each is one observed step.
+
+    `final` names the terminal states, and those that are timed like them.
+    """
 
     steps: Steps
     step: Step | None
     between: str | None
     gaps: Gaps | None
+    final: list[str]
 
 
 def read_panel(
@@ -67,12 +74,14 @@ def read_panel(
         notes.append(f"{table.name}: the model's step is taken to be the gap between rows, which is {length}.")
     idle = _without_action(table, before, spelt, actions)
 
-    gaps, last, counts_rows = None, before, length is None or not length.is_stated or length.unit == "row"
+    gaps, last, final = None, before, list(terminal)
+    counts_rows = length is None or not length.is_stated or length.unit == "row"
     if len(before) and (not counts_rows or unseen.any()):
         if unseen.any():
             check_endings_have_states(table.select(before), unseen[after])
-        named = [*terminal, *(() if model is None else (model.states[state] for state in np.flatnonzero(model.ends)))]
-        visits = Visits.of(table, times, before, after, unseen, idle, named)
+        if model is not None:
+            final += _final_states(model, table.only("state"), before[~unseen[after]], after[~unseen[after]], ends)
+        visits = Visits.of(table, times, before, after, unseen, idle, final)
         several = len(actions) > 1 if actions is not None else _has_several_actions(table, before, idle)
         gaps = visits.gaps(None if counts_rows else length, ends, between, several, notes)
         before, after, last = gaps.before, gaps.after, gaps.last
@@ -86,7 +95,28 @@ def read_panel(
     departures = replace(table.only(*(name for name in table.cells if name != "id")), notes=tuple(notes))
     endings = table.only("terminated").select(last) if "terminated" in table else None
     steps = Steps(departures.select(before), table.only("state").select(after), "state", endings=endings)
-    return Panel(steps, length, between, None if gaps is None or gaps.is_direct.all() else gaps)
+    return Panel(steps, length, between, None if gaps is None or gaps.is_direct.all() else gaps, final)
+
+
+def _final_states(model: Draft, table: Table, before: Ints, after: Ints, ends: str | None) -> list[str]:
+    """The terminal states, and those that the source keeps as a loop, as many models do with death.
+
+    Unless `ends` says so, a loop is taken for an end only where many ids stop on entering it.
+    """
+    kernel, size, coded = model.kernel, len(model.states), table.coded("state")
+    origin = entries.entry_rows(kernel) // len(model.actions)
+    is_loop = np.bincount(origin[(kernel.indices != origin) & (kernel.data > 0)], minlength=size) == 0
+    # Cells that name no state fall into a spare slot.
+    state = (spelling.positions(coded.texts, model.states) % (size + 1))[coded.codes]
+
+    def total(rows: Ints) -> Ints:
+        return np.bincount(state[rows], minlength=size + 1)[:size]
+
+    if ends is None:
+        is_loop &= (total(before) == 0) & (total(after) >= _MANY_ENDINGS)
+    else:
+        is_loop &= (total(before[state[before] != state[after]]) == 0) & (ends == "exact")
+    return [model.states[at] for at in np.flatnonzero(model.ends | is_loop)]
 
 
 def _without_action(table: Table, before: Ints, missing: Missing, actions: Labels | None) -> Bools:

@@ -48,6 +48,11 @@ class Step:
         """In the units of `Times.values`."""
         return self.size * (_DAYS_A_MONTH if self.unit == "month" else 1)
 
+    @property
+    def years(self) -> float | None:
+        """None unless the times are dates."""
+        return self.length / (12 * _DAYS_A_MONTH) if self.unit in ("day", "month") else None
+
     def conflicts_with(self, other: "Step") -> bool:
         """Numbers of two files may be in different units, which only the user knows."""
         units = {self.unit, other.unit}
@@ -119,8 +124,7 @@ def _named(gap: float, are_dates: bool, *, is_exact: bool) -> Step:
     if not are_dates:
         return Step("number", gap, f"{gap:.6g}", False)
     months = round(gap / _DAYS_A_MONTH)
-    in_weeks = is_exact and gap % 7 == 0
-    if months and not in_weeks and abs(gap - months * _DAYS_A_MONTH) < max(2.5, 0.02 * gap):
+    if months and not (is_exact and gap == 28) and abs(gap - months * _DAYS_A_MONTH) < max(2.5, 0.02 * gap):
         count, word = (months / 12, "year") if months % 12 == 0 else (months, "month")
     else:
         word = next((word for word, days in _DAYS.items() if gap > 0.999 * days), "second")

@@ -92,7 +92,7 @@ class Visits:
         is_end = self.is_seen & (self.is_terminal | self.is_flagged)
         place = np.floor(elapsed + 0.5 + 1e-9)
         if ends == "exact":
-            place = np.where(is_end, np.ceil(elapsed - _ROUNDING), place)
+            place = np.where(is_end, np.maximum(np.ceil(elapsed - _ROUNDING), elapsed > 0), place)
         start, stop = self._pairs(np.flatnonzero(self.is_seen))
         if ends is None:
             is_plain = (place[stop] - place[start] == 1) & (np.abs(elapsed - place)[stop] <= LEEWAY)
@@ -152,9 +152,9 @@ class Visits:
     def _ask_about_ends(self, start: Ints, stop: Ints, unclear: Bools) -> None:
         if unclear.any():
             raise InputError(
-                f"{self._where(start, stop, unclear)} ends in a terminal state, and is not one step long. Beside "
-                "`panel`, add `ends: exact` if that entry is dated exactly, as deaths are, or `ends: by_visit` if it "
-                "was only found at a visit."
+                f"{self._where(start, stop, unclear)} ends in a state that is never left, and is not one step long. "
+                "Beside `panel`, add `ends: exact` if that entry is dated exactly, as deaths are, or "
+                "`ends: by_visit` if it was only found at a visit."
             )
 
     def _without_between(self, gaps: Gaps, start: Ints, stop: Ints, is_end: Bools, notes: list[str]) -> Gaps:
