@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from ibe_opt.arrays import Bools, Floats, Ints
 
 # Rewards that were stored in single precision still count as equal.
 _SAME = 1e-6
-# The chance that noise alone is taken for a difference from the model.
+# About the chance that noise alone is taken for a difference from the model.
 _FALSE_ALARM = 0.01
 
 
@@ -100,15 +102,13 @@ class LoggedRewards:
         gaps = np.where(compared & (np.abs(gaps) > _SAME * np.abs(expected)), gaps, 0.0)
         if not (noisy := compared & np.isfinite(self.sizes)).any():
             return gaps
-        from scipy.special import stdtrit
-
         counted = np.isfinite(self.sizes)
         freedom = max(np.maximum(self.sizes[counted] - 1, 0).sum(), 1.0)
         pooled = self.sizes[counted] @ self.variances[counted] / freedom
         sizes, own = self.sizes[noisy], gaps[noisy]
         # A few rewards can agree by chance, so no transition counts as steadier than the log as a whole.
         variances = np.maximum(self.variances[noisy], pooled)
-        critical = -stdtrit(freedom, _FALSE_ALARM / 2 / (len(sizes) + 1))
+        critical = -NormalDist().inv_cdf(_FALSE_ALARM / 2 / (len(sizes) + 1))
         # A shift too slight to show in any one transition may show in their total.
         total = sizes @ own
         common = total / sizes.sum() if abs(total) > critical * np.sqrt(sizes @ variances) else 0.0
@@ -130,7 +130,7 @@ class Counts(csr_array):
     notes: tuple[str, ...] = ()
 
     def copy(self) -> Any:
-        return carrying(super().copy(), self.rewards, self.notes)
+        return deepcopy(self)
 
 
 def carrying(counts: csr_array, rewards: LoggedRewards | None, notes: tuple[str, ...] = ()) -> Counts:

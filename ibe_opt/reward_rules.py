@@ -26,11 +26,13 @@ def settled(origin: Origin, kernel: csr_array, active: Bools) -> Rewards:
         check_choice("unlisted_rewards", origin.unlisted, get_args(Unlisted))
     if logged is not None:
         logged = logged.where(entries.spread(logged.means, active))
+        if origin.table is not None:
+            logged = logged.where(np.isnan(origin.table.on(logged.means)))
         origin = replace(origin, logged=logged if logged.means.nnz else None)
     if stated.is_empty and origin.logged is None:
         return Rewards(np.zeros(len(active)), settled_from=origin)
     if stated.cover(active):
-        return stated if origin.logged is None else replace(stated, settled_from=origin)
+        return stated if origin.logged is None and origin.table is None else replace(stated, settled_from=origin)
     new = None if logged is None else logged.where(np.isnan(stated.on(logged.means)))
     known = stated if new is None or not new.means.nnz else stated.over(Rewards(listed=new.means))
     if origin.unlisted is None:
@@ -50,10 +52,7 @@ def declared(unlisted: Unlisted, known: Rewards, kernel: csr_array, active: Bool
     if unlisted == "worst":
         extremes = known.extremes(active)
         return Rewards() if extremes is None else Rewards(np.full(len(active), extremes[0]))
-    pattern, layer = kernel, known
-    while layer is not None:
-        pattern = pattern if layer.listed is None else entries.widened(pattern, layer.listed)
-        layer = layer.fallback  # type: ignore[assignment]
+    pattern = _with_listed_moves(kernel, known)
     values = np.where(entries.spread(pattern, active), known.on(pattern), np.nan)
     if unlisted == "pair":
         return Rewards(entries.reduce_rows(pattern, values, np.fmin, np.nan))
@@ -100,6 +99,11 @@ def remarks(rewards: Rewards, source: csr_array, counts: csr_array | None, activ
         )
         notes.append(f"No {word} is stated for {count:,} transitions. Each gets {how}.")
     return notes
+
+
+def _with_listed_moves(pattern: csr_array, rewards: Rewards) -> csr_array:
+    pattern = pattern if rewards.listed is None else entries.widened(pattern, rewards.listed)
+    return pattern if rewards.fallback is None else _with_listed_moves(pattern, rewards.fallback)
 
 
 def _inferred(examples: csr_array | None, new: LoggedRewards | None, kernel: csr_array, active: Bools) -> Rewards:

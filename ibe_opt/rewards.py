@@ -30,16 +30,19 @@ class Origin:
         The rewards that were given transition by transition, and so may show a rule.
     unlisted
         The user's `unlisted_rewards`.
+    table
+        The part of `stated` that a case's table gives. It says what is to be optimised, so no log can contradict it.
     """
 
     stated: Rewards
     examples: csr_array | None = None
     unlisted: Unlisted | None = None
     logged: LoggedRewards | None = None
+    table: Rewards | None = None
 
     def __neg__(self) -> Origin:
         examples = None if self.examples is None else entries.with_data(self.examples, -self.examples.data)
-        return Origin(-self.stated, examples, self.unlisted, self.logged and -self.logged)
+        return Origin(-self.stated, examples, self.unlisted, self.logged and -self.logged, self.table and -self.table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +89,6 @@ class Rewards:
             columns = np.tile(np.arange(states, dtype=np.int32), pairs)
             listed = entries.from_parts(table.flatten(), columns, np.arange(pairs + 1) * states, table.shape)
         return cls(listed=entries.selected(listed, ~np.isnan(listed.data)))
-
-    @classmethod
-    def from_listed(cls, listed: csr_array, evidence: Any = None) -> Rewards:
-        return cls(listed=listed)
 
     @property
     def origin(self) -> Origin:

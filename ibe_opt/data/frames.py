@@ -8,7 +8,7 @@ from ibe_opt import entries
 from ibe_opt.data.draft import Draft
 from ibe_opt.data.logs import counted
 from ibe_opt.data.long_tables import read_long_table
-from ibe_opt.data.reward_layers import logged_of, with_rewards
+from ibe_opt.data.reward_layers import with_rewards
 from ibe_opt.data.steps import read_steps
 from ibe_opt.logged import Counts, carrying
 from ibe_opt.mdp import MDP, check_mdp
@@ -39,7 +39,7 @@ def counts_from_frame(mdp: MDP, frame: Any, *, notes: list[str] | None = None, *
     log = counted(read_steps(frame, **options), Draft.of(mdp))
     if notes is not None:
         notes += log.notes
-    return carrying(log.counts, logged_of(log), log.notes)
+    return carrying(log.counts, log.rewards, log.notes)
 
 
 def frame_from_mdp(mdp: MDP) -> Any:

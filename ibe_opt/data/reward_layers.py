@@ -12,7 +12,6 @@ from ibe_opt.data.keyed import KEYS, Keyed
 from ibe_opt.data.logs import Log
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.transitions import merged, stated_entries
-from ibe_opt.logged import LoggedRewards
 from ibe_opt.reward_rules import remarks, settled
 from ibe_opt.rewards import Origin, Rewards, Unlisted
 
@@ -61,13 +60,6 @@ def read_reward_table(source: Any, model: Draft, column: str, *, notes: list[str
     return RewardTable(table.name, numbers, column == "cost")
 
 
-def logged_of(log: Any) -> LoggedRewards | None:
-    if log is None or log.rewards is None or isinstance(log.rewards, LoggedRewards):
-        return log and log.rewards
-    logged = LoggedRewards.exact(log.rewards, log.minimises)
-    return -logged if log.minimises else logged
-
-
 def with_rewards(
     draft: Draft,
     table: RewardTable | None = None,
@@ -77,7 +69,7 @@ def with_rewards(
     unlisted: Unlisted | None = None,
 ) -> Draft:
     """`draft`, with a reward for its own transitions, the log's and those of `also`, wherever there is one."""
-    logged, counts = logged_of(log), None if log is None else log.counts
+    logged, counts = (None, None) if log is None else (log.rewards, log.counts)
     own = Rewards() if draft.rewards is None else -draft.rewards if draft.minimises else draft.rewards
     origin = replace(own.origin, unlisted=unlisted or own.origin.unlisted, logged=logged)
     if table is None and origin.stated.is_empty and logged is None and unlisted is None:
@@ -91,11 +83,9 @@ def with_rewards(
         if left and not origin.stated.is_empty:
             word, negated = "cost" if minimises else "reward", ", negated" if draft.minimises != minimises else ""
             notes.append(f"{table.name} has no {word} for {left:,} transitions, which keep the source's{negated}.")
-            origin = replace(origin, stated=top.over(origin.stated), examples=_examples(origin, top))
+            origin = replace(origin, stated=top.over(origin.stated), examples=_examples(origin, top), table=top)
         else:
-            origin = replace(origin, stated=top, examples=top.listed)
-        # The table says what is to be optimised, so the log's rewards cannot contradict it.
-        origin = replace(origin, logged=logged and logged.where(np.isnan(top.on(logged.means))))
+            origin = replace(origin, stated=top, examples=top.listed, table=top)
     rewards = settled(origin, draft.kernel, active)
     notes += remarks(rewards, draft.kernel, counts, active, minimises)
     return replace(draft, rewards=-rewards if minimises else rewards, minimises=minimises, notes=tuple(notes))

@@ -1,14 +1,15 @@
 """The rewards that a certificate may count on: statements that the log upholds, and what the log itself proves.
 
 A rule that was only inferred is no part of them. The mean of noisy logged rewards gives way to a lower confidence
-limit μ, found by betting: with y = (reward − least)/(μ − least) − 1 ≥ −1, the wealth Π(1 + λy) cannot grow on average
-if the true mean is at most μ. As log(1 + λy) ≥ λy + (λ + log(1 − λ))y², the mean a and mean square b of y bound the
-best log-wealth from below by n(a − b·log(1 + a/b)). Choosing λ in hindsight costs a factor 2√(n + 1), at every n at once.
+limit, found by betting. Let x ≥ 0 be a reward less the least possible. If its true mean is at most μ, the wealth
+Π(1 + λ(x/μ − 1)) cannot grow on average. Of all samples with mean m and variance v, one that lies on 0 and h = m + v/m
+gains least, and at the best λ its log-wealth is n·KL(m/h ‖ μ/h). Choosing λ in hindsight costs a factor 2√(n + 1).
 """
 
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import rel_entr
 
 from ibe_opt import entries
 from ibe_opt.arrays import Floats
@@ -48,22 +49,23 @@ def assured_rewards(mdp: MDP, failure: float) -> Assured:
             result.assumptions.append(
                 f"As `unlisted_rewards` says, a move whose {kind} is not given is no worse than the known moves {like}."
             )
-    result.rewards = known
+    if origin.logged is not None or not origin.stated.cover(mdp.active):
+        result.rewards = known
     return result
 
 
 def lower_limits(logged: LoggedRewards, least: float, log_level: float) -> Floats:
-    """By entry, a floor on the true mean that fails with probability exp(`log_level`), if no reward is below `least`."""
+    """By entry, a floor on the true mean that fails with chance exp(`log_level`), if no reward is below `least`."""
     noisy = np.isfinite(logged.sizes)
     sizes, means, variances = logged.sizes[noisy], logged.means.data[noisy] - least, logged.variances[noisy]
     needed = np.log(2 * np.sqrt(sizes + 1)) - log_level
     # A share of `means` that is known to be too low; halving steps raise it.
     share = np.zeros(len(means))
     with np.errstate(divide="ignore", invalid="ignore"):
+        high = 1 / (1 + variances / means**2)
         for step in 0.5 ** np.arange(1, 31):
-            gain = 1 / (share + step) - 1
-            square = variances / ((share + step) * means) ** 2 + gain**2
-            share += step * (sizes * (gain - square * np.log1p(gain / square)) >= needed)
+            tried = (share + step) * high
+            share += step * (sizes * (rel_entr(high, tried) + rel_entr(1 - high, 1 - tried)) >= needed)
     limits = logged.means.data.copy()
     limits[noisy] = least + share * means
     return limits

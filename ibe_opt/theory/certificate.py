@@ -265,6 +265,8 @@ class _Certification:
     def _obstacle(self, block: SideInformation, may_program: bool) -> str | None:
         if isinstance(block, LowDimensional):
             return "it is not linear"
+        if block.groups(self.sample.center) is not None:
+            return "it links pairs, and the certificate bounds each pair alone"
         if not may_program:
             return "it needs linear programs, and `solver` does not list `highs`"
         from ibe_opt.theory.row_programs import obstacle

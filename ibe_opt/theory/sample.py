@@ -32,7 +32,7 @@ def check_whole(mdp: MDP, counts: csr_array) -> None:
         pair = int(np.argmax(fractional))
         raise NoSampleError(
             f"{mdp.describe(pair)}: the counts total {totals[pair]:.10g}. Bounds and tests hold for numbers of "
-            "observed transitions, not for weights or expected counts. Give whole counts, or a case's `counts` as it is."
+            "observed transitions, not for weights or expected counts. Give whole counts, or `case.counts` as it is."
         )
 
 

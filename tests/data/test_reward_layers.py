@@ -1,3 +1,5 @@
+from math import isnan
+
 import pytest
 
 from ibe_opt import solve
@@ -80,3 +82,58 @@ def test_a_simulated_log_brings_the_truths_rewards_and_scoring_keeps_them(tmp_pa
     assert [reward(mdp, "a", "0", "a") for mdp in (case.source, case.truth)] == [1, -1]
     assert reward(case.source, "c", "0", "a") == 9
     solve(case)
+
+
+ROAD = "state,action,next_state,probability,cost\nroad,fast,road,1,1\nroad,swerve,ditch,1,103\nditch,fast,road,1,2"
+SKID = "state,action,next_state\nroad,fast,ditch"
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("source: model.csv\nunlisted_rewards: pair", 1),
+        ("source: {table: model.csv, unlisted_rewards: next_state}", 103),
+        ("source: {table: model.csv, unlisted_rewards: worst}\nunlisted_rewards: pair", 103),
+    ],
+)
+def test_a_case_says_what_an_unlisted_move_pays(tmp_path, case, expected):
+    assert "`unlisted_rewards: pair`" in refusal(tmp_path, LOG, model_csv=ROAD, log_csv=SKID)
+    source = load(tmp_path, case + "\ntarget: log.csv", model_csv=ROAD, log_csv=SKID).source
+    assert reward(source, "road", "fast", "ditch") == expected
+
+
+@pytest.mark.parametrize("keys", ["action,next_state,cost\nfast", "state,next_state,cost\nroad"])
+def test_the_certificate_knows_a_tables_cost_for_a_move_that_nothing_lists(tmp_path, keys):
+    model = "state,action,next_state,probability\nroad,fast,road,1"
+    model += "\nditch,slow,ditch,1"
+    rest = "slow" if keys.startswith("action") else "ditch"
+    table = f"{keys},ditch,100\n{keys.split()[1]},road,1\n{rest},ditch,1"
+    text = "source: model.csv\ncosts: c.csv\nhorizon: 1\ninitial: road\nconfidence: 0.95"
+    assert solve(load(tmp_path, text, model_csv=model, c_csv=table)).certificate.value == pytest.approx(100)
+
+
+def test_a_table_that_adds_or_replaces_moves_has_a_say_in_the_rule(tmp_path):
+    def unlisted(row):
+        table = f"state,action,next_state,reward\n{row}"
+        model = MACHINE + "old,run,old,1,0"
+        source = load(tmp_path, "source: model.csv\nrewards: r.csv", model_csv=model, r_csv=table).source
+        return reward(source, "worn", "run", "old")
+
+    assert unlisted("worn,run,worn,3") == 3
+    assert isnan(unlisted("new,run,old,-500"))
+
+
+def test_a_log_cannot_contradict_the_cases_table(tmp_path):
+    text = LOG + "\nrewards: r.csv\nhorizon: 1\ninitial: new\nconfidence: 0.95"
+    log, table = "state,action,next_state,reward\nnew,run,new,-99", "action,reward\nrun,6\nfix,0"
+    assert solve(load(tmp_path, text, log_csv=log, r_csv=table)).certificate.value == pytest.approx(6)
+
+
+def test_a_cost_for_a_terminal_state_is_refused(tmp_path):
+    text, model = "source: model.csv\ncosts: c.csv\nterminal: [dead]", "state,next_state,probability\nill,dead,1"
+    message = refusal(tmp_path, text, model_csv=model, c_csv="state,cost\nill,1\ndead,500")
+    assert "c.csv, line 3: `cost` is '500'" in message and "terminal" in message and "`next_state`" in message
+    for table, value in (("state,cost\nill,1\ndead,0", 1), ("next_state,cost\nill,1\ndead,500", 500)):
+        assert solve(load(tmp_path, text + "\ninitial: ill", model_csv=model, c_csv=table)).value == pytest.approx(
+            value
+        )

@@ -288,3 +288,17 @@ def test_uneven_sample_sizes_get_the_bound_that_holds_however_they_arose():
     uneven = np.array(STAYS) * [[[1]], [[2]]]
     assert bound(uneven) == bound(uneven, sequential=True) < bound(uneven, sequential=False)
     assert bound(STAYS) == bound(STAYS, sequential=False)
+
+
+def test_a_block_that_links_pairs_is_not_listed_as_assumed():
+    class Linked(ibe.SideInformation):
+        def groups(self, mdp):
+            return np.zeros(mdp.kernel.shape[0], dtype=int)
+
+        def build(self, block, q, row):
+            block.cap = pyo.Constraint(expr=q[1] <= 0.9)
+
+    source = ibe.MDP.from_arrays([[[0.5, 0.5]]] * 2, [1, 0], discount=0.9)
+    certificate = ibe.lower_bound(source, [[[5, 5]]] * 2, [0, 0], [Linked()])
+    assert certificate.assumptions[-1].startswith("Not assumed: linked, because it links pairs")
+    assert not any("satisfies" in line for line in certificate.assumptions)
