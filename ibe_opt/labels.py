@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,7 +22,8 @@ class Labels:
     def __init__(self, kind: str, size: int, names: Iterable[object] | None = None) -> None:
         self.kind = kind
         self._size = size
-        if not isinstance(names, Iterable | None):
+        # A set has no order that could match the arrays'.
+        if not isinstance(names, Iterable | None) or isinstance(names, set | frozenset):
             raise InputError(f"`{kind}s` is {names!r}. Give a list with a label for each {kind}.")
         self._names = None if names is None else [str(name) for name in names]
         if self._names is None:
@@ -57,7 +59,7 @@ class Labels:
 
     def index(self, key: object) -> Index:
         """The position of a label, or of an index. A whole number that could be either is refused."""
-        if not isinstance(key, Integral):
+        if not isinstance(key, Integral) or (isinstance(key, bool) and str(key) in self._positions):
             if str(key) not in self._positions:
                 raise InputError(f"There is no {self.kind} {key!r}. {suggestion(str(key), self._positions)}")
             return Index(self._positions[str(key)])
@@ -75,10 +77,34 @@ class Labels:
         return Index(number)
 
     def order_of(self, keys: Iterable[object]) -> list[int] | slice:
-        """What puts a pandas axis in this order, if it holds exactly these labels."""
-        found = {str(key): position for position, key in enumerate(keys)}
-        return [found[name] for name in self] if found.keys() == self._positions.keys() else slice(None)
+        """What puts a pandas axis in this order. Its own order stands only if it, or the model, has no labels."""
+        given: list[Any] = list(keys)
+        texts = [str(int(key) if _is_whole(key) and str(key) not in self else key) for key in given]
+        found = {text: position for position, text in enumerate(texts)}
+        if len(found) == len(texts) and found.keys() == self._positions.keys():
+            return [found[name] for name in self]
+        indices = list(map(str, range(self._size)))
+        if len(texts) != self._size or texts == indices:
+            return slice(None)
+        # Sorted numbers, as from 1, or words can only be the user's own names for numbered states.
+        if list(self) == indices and len(found) == len(texts) and _in_own_order(texts):
+            return slice(None)
+        stray = next((text for text in texts if text not in self), None)
+        if stray is None:
+            problem = f"names {self.kind} {Counter(texts).most_common(1)[0][0]!r} twice."
+        else:
+            problem = f"has the label {stray!r}, but the model has no such {self.kind}. {suggestion(stray, list(self))}"
+        raise InputError(f"A pandas argument {problem} Label it by the {self.kind}s, or give an array in their order.")
 
     def take(self, indices: ArrayLike) -> NDArray[np.object_]:
         """The labels at `indices`, for a column of a table."""
         return np.array(list(self), dtype=object)[np.asarray(indices, dtype=np.intp)]
+
+
+def _is_whole(key: Any) -> bool:
+    return isinstance(key, float | np.floating) and float(key).is_integer()
+
+
+def _in_own_order(texts: list[str]) -> bool:
+    numbers = [int(text) for text in texts if text.isdecimal()]
+    return not numbers or (len(numbers) == len(texts) and numbers == sorted(numbers))

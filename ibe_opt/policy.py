@@ -60,28 +60,49 @@ def idle_actions(mdp: MDP) -> Ints:
 
 
 def _as_numbers(mdp: MDP, policy: Any) -> Any:
-    """A plan, a table, a map from state to action or a list of labels, as an array."""
-    policy = getattr(policy, "policy", policy)
+    """A plan, a table, a frame of probabilities, a map from state to action or a list of labels, as an array."""
+    if not hasattr(policy, "columns") and not hasattr(policy, "iloc"):
+        policy = getattr(policy, "policy", policy)
     if isinstance(policy, np.ndarray) and policy.dtype.kind not in "OU":
         return policy
-    if "state" in getattr(policy, "columns", ()):
-        from ibe_opt.data.policies import read_policy
-
-        return read_policy(policy, mdp)
-    if isinstance(policy, Mapping) or (hasattr(policy, "iloc") and policy.ndim == 1):
-        indices = np.full(mdp.n_states, -1)
-        for state, action in policy.items():
-            indices[mdp.states.index(state)] = mdp.actions.index(action)
-        if (absent := (indices < 0) & ~mdp.terminal).any():
-            raise InputError(f"{_place(mdp, absent)}: `policy` has no action for it. Add one.")
-        return indices
-    if (
-        isinstance(policy, list | tuple | np.ndarray)
-        and len(policy)
-        and all(isinstance(action, str) for action in policy)
-    ):
-        return [mdp.actions.index(action) for action in policy]
+    if hasattr(policy, "columns"):
+        return _from_frame(mdp, policy)
+    if isinstance(policy, Mapping) or hasattr(policy, "iloc"):
+        return _from_map(mdp, policy)
+    cells = np.asarray(policy, dtype=object)
+    # Text is a label even where it spells a number, and so is whatever a Categorical holds.
+    if cells.size and (hasattr(policy, "categories") or all(isinstance(action, str) for action in cells.flat)):
+        return np.reshape([mdp.actions.index(action) for action in cells.flat], cells.shape)
     return policy
+
+
+def _from_frame(mdp: MDP, frame: Any) -> Any:
+    """A table with a `state` column, or a column of probabilities for each action, or of actions for each state."""
+    from ibe_opt.data.policies import is_policy_table, read_policy
+
+    if is_policy_table(frame):
+        return read_policy(frame, mdp)
+    cells, columns = np.asarray(frame), getattr(frame, "column_names", frame.columns)
+    if cells.ndim != 2:
+        return cells
+    by_state = cells.shape == (mdp.n_states, mdp.n_actions)
+    if by_state and cells.shape == (mdp.horizon, mdp.n_states):
+        by_state = cells.dtype.kind == "f"
+    if not by_state:
+        return _as_numbers(mdp, cells[:, mdp.states.order_of(columns)])
+    rows = mdp.states.order_of(frame.index) if hasattr(frame, "iloc") else slice(None)
+    return entries.as_floats("policy", cells[rows][:, mdp.actions.order_of(columns)])
+
+
+def _from_map(mdp: MDP, policy: Any) -> Ints:
+    indices, named = np.full(mdp.n_states, -1), np.zeros(mdp.n_states, dtype=bool)
+    for key, action in policy.items():
+        if named[state := mdp.states.index(key)]:
+            raise InputError(f"State {mdp.states[state]}: `policy` names it twice. Give it one action.")
+        indices[state], named[state] = mdp.actions.index(action), True
+    if (absent := ~named & ~mdp.terminal).any():
+        raise InputError(f"{_place(mdp, absent)}: `policy` has no action for it. Add one.")
+    return indices
 
 
 def _checked_indices(mdp: MDP, given: Floats) -> Ints:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.errors import InputError, RowError
-from ibe_opt.labels import Labels
+from ibe_opt.labels import Index, Labels
 
 if TYPE_CHECKING:
     from ibe_opt.mdp import MDP
@@ -35,24 +35,57 @@ def validated(mdp: MDP) -> MDP:
 
 
 def as_terminal(terminal: Any, states: Labels) -> Bools:
+    if isinstance(terminal, np.ndarray) and terminal.dtype == bool and terminal.shape == (len(states),):
+        return terminal.copy()
     mask = np.zeros(len(states), dtype=bool)
-    if terminal is None:
-        return mask
-    keys = list(terminal) if isinstance(terminal, Iterable) and not isinstance(terminal, str) else [terminal]
-    if keys and isinstance(keys[0], bool | np.bool_):
-        if len(keys) != len(states):
-            raise InputError(f"`terminal` has {len(keys)} flags for {len(states)} states. Give one each.")
-        return np.array(keys, dtype=bool)
-    mask[[states.index(key) for key in keys]] = True
+    mask[[states.index(key) for key in terminal_states(terminal, states)]] = True
     return mask
+
+
+def terminal_states(terminal: Any, states: Labels) -> list[Any]:
+    """The states that `terminal` names, or that it flags: in the model's order, or in a map or Series by label."""
+    if terminal is None:
+        return []
+    if isinstance(terminal, Mapping):
+        return _flagged(terminal.items()) if _are_flags(list(terminal.values()), 0) else list(terminal)
+    keys = list(terminal) if isinstance(terminal, Iterable) and not isinstance(terminal, str) else [terminal]
+    is_series = hasattr(terminal, "iloc") and terminal.ndim == 1
+    by_name = is_series and all(isinstance(key, str) for key in terminal.index)
+    # More than two zeros and ones cannot be distinct states.
+    if not _are_flags(keys, 0 if by_name else max(len(states), 3)):
+        return keys
+    if len(keys) != len(states):
+        if by_name:
+            return _flagged(terminal.items())
+        raise InputError(f"`terminal` has {len(keys)} flags for {len(states)} states. Give one each.")
+    flags = np.array(keys, dtype=bool)[states.order_of(terminal.index) if is_series else slice(None)]
+    return list(map(Index, np.flatnonzero(flags).tolist()))
+
+
+def _are_flags(values: list[Any], least: int) -> bool:
+    """Whether these are booleans, or at least `least` zeros and ones."""
+    if values and isinstance(values[0], bool | np.bool_):
+        return True
+    numbers = (isinstance(value, Real) and not isinstance(value, Index) and value in (0, 1) for value in values)
+    return len(values) >= max(least, 1) and all(numbers)
+
+
+def _flagged(items: Iterable[tuple[Any, Any]]) -> list[Any]:
+    return [state for state, flag in items if flag]
 
 
 def initial_by_state(initial: Any, states: Labels) -> Mapping[Any, Any] | None:
     """`initial` as a map, if it names states: a map, a pandas Series with an index of its own, or one state."""
     if isinstance(initial, Integral) or (isinstance(initial, str) and initial != "uniform"):
         return {initial: 1.0}
-    if hasattr(initial, "iloc") and initial.ndim == 1 and list(initial.index) != list(range(len(states))):
-        return dict(initial)
+    if hasattr(initial, "iloc") and initial.ndim == 1:
+        if not initial.index.is_unique:
+            twice = initial.index[initial.index.duplicated()][0]
+            raise InputError(f"`initial` names state {twice} twice. Give each state one probability.")
+        if list(initial.index) != list(range(len(states))):
+            return dict(initial)
+        if (order := states.order_of(initial.index)) != slice(None):
+            return dict(zip(states, initial.iloc[order], strict=True))
     return initial if isinstance(initial, Mapping) else None
 
 

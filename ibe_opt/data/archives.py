@@ -4,6 +4,7 @@ import math
 import tokenize
 import zipfile
 import zlib
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,9 @@ def _load(path: Path) -> tuple[dict[str, Any], list[str]]:
         if "kernel" not in members and not set(_SPARSE[:4]) <= set(members):
             raise InputError(f"there is no array `kernel`. {suggestion('kernel', members)} Save it under that name.")
         wanted = [name for name in members if name in _NAMES or (name in _SPARSE and "kernel" not in members)]
+        for name in (name for name in members if name not in wanted):
+            if near := get_close_matches(name.lower(), [ours for ours in _NAMES if ours not in members], 1, 0.85):
+                raise InputError(f"there is an array `{name}` but none `{near[0]}`. Save it as that, or leave it out.")
         for name in wanted:
             with archive.open(members[name]) as file:
                 _check_header(name, file, archive.getinfo(members[name]).file_size)
@@ -77,6 +81,8 @@ def _draft(arrays: dict[str, Any], path: Path, notes: tuple[str, ...]) -> Draft:
     numbered = [arrays[name].dtype.kind in "iuf" for name in ("states", "terminal") if name in arrays]
     if numbered == [True, True] and not np.array_equal(arrays["states"], np.arange(len(states))):
         raise InputError("`terminal` may hold indices or the numbers in `states`. Save it as booleans, or as text.")
+    if len(states) == len(actions) > 1 and arrays.get("kernel", kernel).ndim == 3:
+        notes += (f"{path} has as many actions as states. Its axes are read as state, action, next state.",)
     name = "costs" if "costs" in arrays else "rewards"
     return Draft(
         kernel,

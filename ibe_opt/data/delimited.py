@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -30,6 +30,13 @@ _LINE = re.compile(rb"[^\r\n]*(\r\n|\r|\n)|[^\r\n]+")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 # No UTF-8 text holds a lone surrogate.
 _LAST = "\ud800"
+_FOOTER = re.compile(rb"([\r\n]+# [^\r\n\t;|,]*)+$")
+_WORD = re.compile(r'"[^"]*"|\S+')
+
+
+def is_comment(line: str) -> bool:
+    """Whether a line starts as numpy.savetxt starts its header and footer."""
+    return line.startswith("# ") or line.strip() == "#"
 
 
 class TextFile:
@@ -101,6 +108,15 @@ class Body:
         except pa.ArrowInvalid as error:
             raise InputError(f"{self.file.path} cannot be read as a table: {str(error)[:200]}") from error
 
+    def beginning(self) -> "Body":
+        """The records in the first block of the file."""
+        if self.data.size <= BLOCK_BYTES:
+            return self
+        text = np.frombuffer(self.data, np.uint8, BLOCK_BYTES)
+        ends, quotes = np.flatnonzero(text == ord("\n")), np.flatnonzero(text == ord('"'))
+        ends = ends[np.searchsorted(quotes, ends) % 2 == 0]
+        return replace(self, lines=self.data[: int(ends[-1]) + 1]) if len(ends) else self
+
     def notation(self, decimal: str | None) -> Notation:
         return Notation.of(chain.from_iterable(record[:100] for record in self.head()), self.delimiter, decimal)
 
@@ -127,7 +143,7 @@ class Body:
         content, start = self.file.content, self.file.offset(self.first)
         tail = content[max(start, len(content) - 4096) :]
         # Old DOS programs end a file with Ctrl-Z.
-        end = len(content) - len(tail) + len(tail.rstrip(b"\r\n \x1a"))
+        end = len(content) - len(tail) + len(_FOOTER.sub(b"", tail.rstrip(b"\r\n \x1a")))
         return pa.py_buffer(content)[start:end]
 
     def line_start(self, offset: int) -> int:
@@ -191,10 +207,26 @@ class Body:
         )
         return list(table.columns)
 
+    def _without_gaps(self, lines: Iterator[str]) -> Iterator[str]:
+        """Spaces hide an empty cell, so a short line may only lack cells at its end."""
+        header = self.file.head[self.first - 1].rstrip() if self.first else ""
+        starts = [word.start() for word in _WORD.finditer(header)] if "  " in header else []
+        for number, line in enumerate(lines, self.first + 1):
+            text = line.rstrip()
+            count = len(_WORD.findall(text)) if "  " in text or text.startswith(" ") else self.width
+            # Under a header that is aligned with it, a line may stop before the next column starts.
+            if count < self.width and (len(starts) != self.width or len(text) > starts[count]):
+                raise InputError(
+                    f"{self.file.path}, line {number}: there are {count} cells where {self.width} are expected, "
+                    'and spaces do not show which is empty. Write "" in its place, or use commas.'
+                )
+            yield line
+
     def _squared(self) -> pa.Buffer:
         """The records written again, each with `width` cells, which Arrow insists on."""
         # A last line of our own comes through as a record, unless a quote is left open.
-        reader = csv.reader(chain(self._lines(), [_LAST]), delimiter=self.delimiter, skipinitialspace=True)
+        lines = self._without_gaps(self._lines()) if self.delimiter == " " else self._lines()
+        reader = csv.reader(chain(lines, [_LAST]), delimiter=self.delimiter, skipinitialspace=True)
         squared = io.StringIO()
         writer = csv.writer(squared, delimiter=self.delimiter)
         start = line = self.first + 1

@@ -13,7 +13,7 @@ from ibe_opt.errors import InputError, RowError, suggestion
 from ibe_opt.labels import Index, Labels
 from ibe_opt.mdp import MDP
 from ibe_opt.rewards import Rewards
-from ibe_opt.validation import as_initial, as_terminal, initial_by_state
+from ibe_opt.validation import as_initial, as_terminal, initial_by_state, terminal_states
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +112,5 @@ def by_label(initial: Any, terminal: Any, states: Labels) -> tuple[Floats, Bools
         initial = dict(zip(indices("initial", named_initial), named_initial.values(), strict=True))
     if isinstance(terminal, IfPresent):
         terminal = [label for label, at in zip(terminal, positions(terminal, states), strict=True) if at >= 0]
-    if terminal is not None:
-        named = list(terminal) if isinstance(terminal, Iterable) and not isinstance(terminal, str) else [terminal]
-        terminal = named if named and isinstance(named[0], bool | np.bool_) else indices("terminal", named)
-    return as_initial(initial, states), as_terminal(terminal, states)
+    named = [states[key] if isinstance(key, Index) else key for key in terminal_states(terminal, states)]
+    return as_initial(initial, states), as_terminal(indices("terminal", named), states)

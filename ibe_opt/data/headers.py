@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from ibe_opt.data.spelling import with_plain_spaces
+
 # Headers that need no `columns`: CRAAM's, and plurals.
 _ALIASES = {
     "state": ("idstatefrom", "idstate"),
@@ -27,7 +29,12 @@ _UNIT = re.compile(r"[(\[].*[)\]]$")
 
 
 def header_key(header: str) -> str:
-    return re.sub(r"[\s_\-.#]+", "", header).casefold()
+    return re.sub(r"[\s_\-.#]+", "", with_plain_spaces(header)).casefold()
+
+
+def is_index(header: str) -> bool:
+    """Whether pandas or R gave this header to a frame's row numbers."""
+    return header in ("Unnamed: 0", "__index_level_0__", "...1")
 
 
 def spellings(name: str, columns: Mapping[str, str | None]) -> list[str]:

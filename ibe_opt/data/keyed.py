@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data.table import Table
 from ibe_opt.data.transitions import from_keys, run_starts, sorted_with_order
+from ibe_opt.data.unused import check_keys
 from ibe_opt.errors import InputError
 from ibe_opt.labels import Labels
 
@@ -36,6 +37,7 @@ class Keyed:
             raise InputError(f"{table.name} has no rows. Give it a `{column}` for some states, actions or next states.")
         if needs_key and not labels:
             raise InputError(f"{table.name} has no column `state`, `action` or `next_state`. Name one with `columns`.")
+        check_keys(table, {"state": states, "action": actions, "next_state": states})
         keys: Ints = np.zeros(len(table), dtype=np.int64)
         for name, known in labels.items():
             keys = keys * len(known) + table.indices(name, known)

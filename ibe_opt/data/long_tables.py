@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from ibe_opt import entries
+from ibe_opt.arrays import Bools
+from ibe_opt.data import resets, spelling, unused
 from ibe_opt.data.draft import Draft
+from ibe_opt.data.moves import Moves
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.steps import OUTCOMES, Steps
 from ibe_opt.data.transitions import Transitions, draft_of
@@ -35,12 +38,15 @@ def read_long_table(source: Any, *, initial: Any = None, terminal: Any = None, *
             f"{steps.locate(pair, listed.states, listed.actions)}: State {draft.states[state]}, action "
             f"{draft.actions[action]}: the probabilities total {totals[pair]:.10g}. Make them total 1.{hint}"
         )
+    unused.check_model(table, list(draft.states.take(np.flatnonzero(draft.ends))) if table.unused else [])
     return draft
 
 
 def draft_from_log(steps: Steps, *, initial: Any = None, terminal: Any = None) -> Draft:
     """The model whose probabilities are a log's frequencies."""
-    draft = _draft(steps, steps.transitions(*steps.own_labels()), initial, terminal)
+    listed = steps.transitions(*steps.own_labels())
+    _refuse_slips(steps, listed)
+    draft = _draft(steps, listed, initial, terminal, _visited(steps, listed))
     counts = draft.kernel
     totals = entries.reduce_rows(counts, counts.data)
     seen = entries.spread(counts, totals > 0)
@@ -53,9 +59,32 @@ def draft_from_log(steps: Steps, *, initial: Any = None, terminal: Any = None) -
     return replace(draft, kernel=kernel, notes=(*draft.notes, note))
 
 
-def _draft(steps: Steps, listed: Transitions, initial: Any, terminal: Any) -> Draft:
+def _refuse_slips(steps: Steps, listed: Transitions) -> None:
+    """A log defines its own labels, so a slip of the shift key would become a state or an action."""
+    for labels in (listed.states, listed.actions):
+        if twins := spelling.case_twins(labels):
+            raise InputError(
+                f"{steps.table.name} has the {labels.kind}s {twins[0]!r} and {twins[1]!r}. Spell them alike if they "
+                "are one, and otherwise give them names that differ in more than their case."
+            )
+
+
+def _visited(steps: Steps, listed: Transitions) -> Bools | None:
+    """(S,): the states whose rows are moves within an episode."""
+    if listed.terminated is None:
+        return None
+    if steps.table.repeats is not None:
+        final = resets.final_states(*resets.in_order(steps.table, whole=True))
+    else:
+        origin, action = np.divmod(listed.pair, len(listed.actions))
+        moves = Moves(steps.table, listed.states, origin, action, listed.next_state)
+        final = [] if "count" in steps.table else resets.final_states(moves, listed.terminated)
+    return spelling.positions(list(listed.states), final) < 0
+
+
+def _draft(steps: Steps, listed: Transitions, initial: Any, terminal: Any, visited: Bools | None = None) -> Draft:
     table = steps.table
-    draft = draft_of(listed, initial=initial, terminal=terminal)
+    draft = draft_of(listed, initial=initial, terminal=terminal, visited=visited)
     notes = [*table.notes, *draft.notes]
     if listed.terminated is not None and draft.ends[: len(listed.states)].any():
         ends = [draft.states[state] for state in np.flatnonzero(draft.ends)[: _NAMED_STATES + 1]]

@@ -10,10 +10,10 @@ import pyarrow as pa
 from ibe_opt import limits
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data import arrow, spelling
-from ibe_opt.data.delimited import DELIMITERS, Body, TextFile
+from ibe_opt.data.delimited import DELIMITERS, Body, TextFile, is_comment
 from ibe_opt.data.draft import Draft
 from ibe_opt.data.numbers import Notation, is_number, parse_numbers
-from ibe_opt.data.reading import open_text
+from ibe_opt.data.opening import open_text
 from ibe_opt.data.transitions import merged
 from ibe_opt.errors import InputError, suggestion
 from ibe_opt.labels import Labels
@@ -82,7 +82,7 @@ def _places(matrix: _Matrix, side: str, states: Labels) -> Ints:
 
 
 def _read(path: Path, encoding: str | None, decimal: str | None) -> _Matrix:
-    body = _body(open_text(path, encoding))
+    body, commented = _body(open_text(path, encoding))
     advice = "Write a long table, which lists only the possible transitions."
     limits.check_size(f"Cells in {path}", body.width**2, limits.MAX_DENSE_ENTRIES, advice)
     cells = body.columns(range(body.width))
@@ -99,8 +99,13 @@ def _read(path: Path, encoding: str | None, decimal: str | None) -> _Matrix:
     top, left = (
         [spelling.unescaped(cell) for cell in arrow.taken(distinct, edge).to_pylist()] for edge in (grid[0], grid[:, 0])
     )
-    header, rows = _margins(top, left)
-    grid, records = grid[header is not None :, rows is not None :], records[header is not None :]
+    if commented is None:
+        header, rows = _margins(top, left)
+        grid, records = grid[header is not None :], records[header is not None :]
+    else:
+        rows = left if not is_number(left[0]) or len(top) > len(left) else None
+        header = commented[rows is not None and len(commented) == len(top) :]
+    grid = grid[:, rows is not None :]
     indices = [str(index) for index in range(grid.shape[1])]
     columns = header or rows or indices
     if len(columns) != grid.shape[1] or len(rows or columns) != len(grid):
@@ -124,11 +129,12 @@ def _numbers(cells: arrow.Column, body: Body, records: Ints, columns: list[str],
     return values.reshape(len(records), len(columns))
 
 
-def _body(text: TextFile) -> Body:
-    """The matrix without its title. Its lower lines show the delimiter and the width."""
-    lines = [line for line, content in enumerate(text.head) if content.strip(" \r\n\x1a\t;|,")]
+def _body(text: TextFile) -> tuple[Body, list[str] | None]:
+    """The matrix without its title, and its header if that is a comment. Lower lines show the delimiter and width."""
+    written = [line for line, content in enumerate(text.head) if content.strip(" \r\n\x1a\t;|,")]
+    lines = [line for line in written if not is_comment(text.head[line])] or written
     if not lines:
-        return Body(text, ",", 0, 1)
+        return Body(text, ",", 0, 1), None
     middle = lines[-1] if len(lines) < 4 else lines[-2]
     delimiter = next((mark for mark in DELIMITERS if len(text.record(middle, mark)[0]) > 1), ",")
     records = {line: text.record(line, delimiter)[0] for line in lines}
@@ -136,7 +142,17 @@ def _body(text: TextFile) -> Body:
     least = max(filled[middle] - 1, min(filled[middle], 2))
     # Only words make a title: a row of numbers with cells missing is a mistake to report.
     first = next(line for line in lines if filled[line] >= least or all(map(is_number, filter(None, records[line]))))
-    return Body(text, delimiter, first, max(len(records[line]) for line in lines if line >= first))
+    body = Body(text, delimiter, first, max(len(records[line]) for line in lines if line >= first))
+    if first and is_comment(text.head[first - 1]):
+        # numpy.savetxt writes a header as a comment. Between spaces, only the rows' labels tell it from a remark.
+        names = text.record(first - 1, delimiter)[0]
+        names = names[1:] if delimiter == " " else [names[0][1:].strip(), *names[1:]]
+        rows = [records[line][0] for line in lines if line >= first]
+        fits = delimiter != " " and len(names) == body.width and all(map(is_number, filter(None, records[first])))
+        named = len(set(rows) & set(names)) == len(rows) and (len(names) < body.width or not is_number(rows[0]))
+        if fits or (named and body.width - len(names) in (0, 1)):
+            return body, names
+    return body, None
 
 
 def _margins(top: list[str], left: list[str]) -> tuple[list[str] | None, list[str] | None]:

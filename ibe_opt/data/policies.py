@@ -6,6 +6,8 @@ import numpy as np
 
 from ibe_opt import limits
 from ibe_opt.arrays import Floats, Ints
+from ibe_opt.data.headers import header_key
+from ibe_opt.data.opening import open_table
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.table import Table
 from ibe_opt.errors import InputError
@@ -13,6 +15,13 @@ from ibe_opt.mdp import MDP
 from ibe_opt.policy import idle_actions
 
 _ROUNDED = 0.01 + 1e-9
+
+
+def is_policy_table(frame: Any) -> bool:
+    """Whether a frame has a row for each state and action, and is not a grid of them."""
+    keys = set(map(header_key, open_table(frame, ()).header))
+    levels = {header_key(str(name)) for name in getattr(getattr(frame, "index", None), "names", ())}
+    return "state" in keys - levels or {"state", "action"} <= keys
 
 
 def read_policy(source: Any, mdp: MDP, *, notes: list[str] | None = None, **options: Any) -> Floats:

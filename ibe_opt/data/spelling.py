@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -18,6 +18,20 @@ _WHOLE = re.compile(r"-?\d+", re.ASCII)
 _WITH_POINT = re.compile(r"-?(0|[1-9]\d{0,30})(\.0*|,00?|\.\d{1,30}[eE][-+]\d{1,2})", re.ASCII)
 # Spreadsheets run a cell that starts with a sign, and readers trim spaces. An apostrophe shields either end.
 _SHIELDED_START = re.compile(r"'*[=+\-@\s]")
+# Text that is pasted from web pages and spreadsheets has spaces of other widths, and marks of no width.
+_PLAIN_SPACES = str.maketrans(
+    dict.fromkeys([0xA0, 0x1680, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000], " ")
+    | dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, *range(0x202A, 0x202F), 0x2060, 0xFEFF], "")
+)
+
+
+def with_plain_spaces(text: str) -> str:
+    return text if text.isascii() else text.translate(_PLAIN_SPACES)
+
+
+def as_seen(text: str) -> str:
+    """One spelling for all the texts that look alike: in their spaces, or in the two encodings of an accent."""
+    return " ".join(unicodedata.normalize("NFC", with_plain_spaces(text)).split())
 
 
 def _ends_in_space(text: str) -> bool:
@@ -53,16 +67,36 @@ def labels_of(kind: str, texts: Iterable[str], *, keep_order: bool = False) -> L
     last = [END] if END in distinct and not keep_order else []
     names = [name for name in distinct if name not in last]
     digits = (joined := "".join(names)).isdigit() and joined.isascii() and all(names)
-    if not joined.isascii():
-        # One accented letter has two encodings, and macOS prefers the other.
-        present = set(names)
-        names = [name for name in names if _composed(name) == name or _composed(name) not in present]
+    if not joined.isascii() or " " in joined:
+        names = _merged(map(with_plain_spaces, names), as_seen)
     if not digits and all(_WHOLE.fullmatch(without_point(name)) for name in names):
         names = list(dict.fromkeys(map(without_point, names)))
+    elif not digits and all(map(_NUMBER.fullmatch, names)):
+        names = _merged(names, without_point)
     if not keep_order:
         names.sort()
         names.sort(key=float if digits else _value if all(map(_NUMBER.fullmatch, names)) else _words_and_numbers)
     return Labels(kind, len(names) + len(last), names + last)
+
+
+def _merged(names: Iterable[str], usual: Callable[[str], str]) -> list[str]:
+    """Names with the same usual spelling become that. One that stands alone stays as it is."""
+    kept: dict[str, str] = {}
+    for name in names:
+        key = usual(name)
+        kept[key] = key if key in kept else name
+    return list(kept.values())
+
+
+def case_twins(labels: Iterable[str]) -> tuple[str, str] | None:
+    """Two spellings of one word, such as worn and Worn. Codes such as Baa and BAA, or aA and AA, may differ."""
+    first: dict[str, str] = {}
+    for label in labels:
+        usual = label in (label.lower(), label.upper(), label.title(), label.capitalize())
+        twin = first.setdefault(label.lower(), label) if usual else label
+        if twin != label and len(set(filter(str.isalpha, label.lower()))) > 2:
+            return twin, label
+    return None
 
 
 def _value(text: str) -> float:
@@ -75,7 +109,7 @@ def _words_and_numbers(text: str) -> list[str | float]:
 
 
 def positions(texts: Sequence[str], known: Collection[str] | Labels) -> Ints:
-    """Where each text is among `known`, or -1. Among numbers 3.0 finds 3; TRUE finds true, and é any é."""
+    """Where each text is among `known`, or -1. Among numbers 3.0 finds 3; TRUE finds true, and a text its lookalike."""
     names = list(known)
     if texts == names:
         return np.arange(len(names), dtype=np.int32)
@@ -90,13 +124,10 @@ def positions(texts: Sequence[str], known: Collection[str] | Labels) -> Ints:
 
 
 def _loosely(text: str, numeric: bool) -> str:
+    text = as_seen(text)
     if numeric:
         return without_point(text)
-    return text.lower() if text.lower() in ("true", "false") else _composed(text)
-
-
-def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
 def index_of(label: object, labels: Labels) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -16,9 +16,15 @@ from ibe_opt.data.numbers import Notation, parse_numbers
 from ibe_opt.errors import InputError, suggestion
 from ibe_opt.labels import Labels
 
-_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1"), 1) | dict.fromkeys(("false", "f", "no", "n", "0", ""), 0)
+_TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0", "")
 # Below this many rows, threads cost more than they save.
 _THREADED_ROWS = 200_000
+
+
+def truth(text: str) -> bool | None:
+    """What a cell means as a flag; None if it is no flag."""
+    word = spelling.without_point(spelling.as_seen(text)).lower()
+    return word in _TRUE if word in (*_TRUE, *_FALSE) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +45,26 @@ class Coded:
 
 
 @dataclass(frozen=True, eq=False)
+class Spare:
+    """The columns that a reader left out, for checks of their content.
+
+    Attributes
+    ----------
+    headers
+        The header of each, under a key that is none of our names. It may be empty.
+    undecided
+        Our optional columns that the table lacks, and that `columns` does not give up.
+    read
+        The table again in the file's order, with some of those keys and of our names; if the second argument is
+        false, only its first thousands of rows.
+    """
+
+    headers: Mapping[str, str]
+    undecided: tuple[str, ...]
+    read: Callable[[Sequence[str], bool], Table]
+
+
+@dataclass(frozen=True, eq=False)
 class Table:
     """Columns under our names for them. Get one from `reading.read_table`.
 
@@ -49,7 +75,7 @@ class Table:
     notes
         Whatever was left out on the way in.
     unused
-        The file's other columns.
+        The headers of the file's other columns. `spare` reads them.
     notation
         How a text file writes numbers. None for frames, whose text is taken exactly.
     """
@@ -62,6 +88,7 @@ class Table:
     unused: tuple[str, ...] = ()
     records: Ints | None = None
     record_repeats: Floats | None = None
+    spare: Spare | None = None
     _coded: dict[str, Coded] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -124,6 +151,11 @@ class Table:
             with ThreadPoolExecutor(pa.cpu_count() + 1) as pool:
                 list(pool.map(self.coded, columns))
 
+    def looked_at(self, keys: Sequence[str]) -> Table:
+        """The same rows, with some spare columns in place of ours. The table must not be tallied."""
+        assert self.spare is not None
+        return replace(self, cells=self.spare.read(keys, True).cells, _coded={})
+
     def empty(self, column: str) -> Bools:
         coded = self.coded(column)
         return coded.having([not text for text in coded.texts] if "" in coded.texts else [])
@@ -171,11 +203,14 @@ class Table:
     def flags(self, column: str) -> Bools:
         """A column of true or false, yes or no, 1 or 0. An empty cell is false."""
         coded = self.coded(column)
-        meanings = np.array([_FLAGS.get(spelling.without_point(text).lower(), -1) for text in coded.texts])
-        self.refuse(column, coded.having(meanings < 0), "Give true or false, or 1 or 0.")
-        return coded.having(meanings == 1)
+        meanings = list(map(truth, coded.texts))
+        self.refuse(column, coded.having([meaning is None for meaning in meanings]), "Give true or false, or 1 or 0.")
+        return coded.having(list(map(bool, meanings)))
 
     def _text(self, cell: object) -> str:
         if cell is None or cell != cell:
             return ""
-        return str(cell) if self.notation is None else spelling.unescaped(str(cell))
+        text = str(cell)
+        if self.notation is None:
+            return "" if text.isspace() else text
+        return spelling.unescaped(text)

@@ -66,15 +66,19 @@ def mdp_from_transitions(
     return draft_of(listed, initial=initial, terminal=terminal).finished(discount, horizon)
 
 
-def draft_of(listed: Transitions, *, initial: Any = None, terminal: Any = None) -> Draft:
-    """Merge the transitions, and settle which states are terminal."""
+def draft_of(listed: Transitions, *, initial: Any = None, terminal: Any = None, visited: Bools | None = None) -> Draft:
+    """Merge the transitions, and settle which states are terminal.
+
+    `visited` marks the states whose rows were observed, so that episodes go on there wherever they start.
+    """
     uniform = initial is None or (isinstance(initial, str) and initial == "uniform")
     start, ends = by_label(initial, terminal, listed.states)
     notes = []
     if uniform and END in listed.states and len(start) > 1:
         start = np.where(np.arange(len(start)) == listed.states.index(END), 0.0, 1 / (len(start) - 1))
     if listed.terminated is not None:
-        ends = ends | _entered_last(listed, listed.terminated, None if uniform else start > 0, ends)
+        starts = visited if visited is not None else None if uniform else start > 0
+        ends = ends | _entered_last(listed, listed.terminated, starts, ends)
         if (diverted := listed.terminated & ~ends[listed.next_state]).any():
             if END in listed.states:
                 raise InputError(f"The label {END} is kept for the end of an episode. Rename that state.")

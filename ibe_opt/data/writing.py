@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ibe_opt.data import arrow, spelling
-from ibe_opt.data.reading import open_table
+from ibe_opt.data.opening import open_table
 from ibe_opt.parallel import worker_count
 
 _BATCH_ROWS = 100_000
