@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any
@@ -57,7 +57,7 @@ class LoggedRewards:
         deviations = values - means.data[found]
         if (np.abs(deviations) > _SAME * np.abs(values)).any():
             weights = np.ones(len(values)) if weights is None else weights[rows]
-            sizes = np.bincount(found, weights, means.nnz)
+            sizes = np.bincount(found, weights, means.nnz).astype(np.float64)
             variances = np.bincount(found, weights * deviations**2, means.nnz) / np.where(sizes > 0, sizes, 1.0)
             logged = cls(means, sizes, variances, _extremes(values), minimises)
         return -logged if minimises else logged
@@ -135,6 +135,6 @@ class Counts(csr_array):
 
 def carrying(counts: csr_array, rewards: LoggedRewards | None, notes: tuple[str, ...] = ()) -> Counts:
     """`counts`, whose arrays are shared, with these rewards and notes."""
-    carrier = Counts.__new__(type(counts) if isinstance(counts, Counts) else Counts)
-    vars(carrier).update(vars(counts), rewards=rewards, notes=notes)
+    carrier = copy(counts) if isinstance(counts, Counts) else Counts(counts)
+    carrier.rewards, carrier.notes = rewards, notes
     return carrier

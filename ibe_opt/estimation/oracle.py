@@ -17,17 +17,18 @@ from ibe_opt.models.side_information import SideInformation
 
 
 def with_truths_successors(source: MDP, truth: MDP) -> MDP:
-    """`source`, also listing the truth's successors, with the truth's reward where it states none."""
+    """`source`, also listing the truth's successors, with the truth's reward where its own is unknown."""
     widened, _ = side_by_side(source, truth)
     kernel = widened.kernel
     if kernel.nnz == source.kernel.nnz:
         return source
+    if not (np.isnan(source.rewards.on(kernel)) & entries.spread(kernel, source.active)).any():
+        return widened
+    # Those of the truth may refute a rule that priced others, so they stand in for every guess.
     origin, rewards = source.rewards.origin, truth.rewards.on(kernel)
-    taken = np.isnan(origin.stated.on(kernel)) & ~np.isnan(rewards) & entries.spread(kernel, source.active)
+    taken = np.isnan(origin.stated.on(kernel)) & ~np.isnan(rewards)
     if origin.logged is not None:
         taken &= np.isnan(entries.values_on(kernel, origin.logged.means, np.nan))
-    if source.rewards.are_absent or not taken.any():
-        return widened
     shown = entries.selected(entries.with_data(kernel, rewards), taken)
     return widened.with_logged(LoggedRewards.exact(shown, source.minimises))
 

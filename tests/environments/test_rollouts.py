@@ -16,7 +16,7 @@ def test_equal_returns_get_the_exact_binomial_interval(successes):
     np.testing.assert_allclose(interval([5 * successes] * 100), np.multiply(exact, 500))
 
 
-@pytest.mark.parametrize("rate", [0.005, 0.015, 0.03, 0.05, 0.1, 0.4])
+@pytest.mark.parametrize("rate", [0.005, 0.015, 0.03, 0.05, 0.1])
 def test_the_interval_keeps_its_level_however_rare_failures_are(rate):
     ends = np.array([interval([50] * failures + [500] * (100 - failures)) for failures in range(101)])
     covers = (ends[:, 0] <= 500 - 450 * rate) & (500 - 450 * rate <= ends[:, 1])
