@@ -96,6 +96,10 @@ class MDP:
             What a move pays when neither the model nor a log says: as its `"pair"`, as its `"next_state"`, or the
             `"worst"` stated. Needed only where rewards are given by transition and show no rule.
         """
+        states, by_frame = None if states is None else list(states), None
+        if hasattr(kernel, "iloc") and kernel.shape == (len(kernel),) * 2:
+            by_frame = Labels("state", len(kernel), kernel.index if states is None else states)
+            kernel = _in_order(kernel, by_frame, by_frame)
         matrix = entries.as_matrix("kernel", kernel)
         n_states, n_actions = matrix.shape[1], matrix.shape[0] // matrix.shape[1]
         limits.check_model_size(n_states, n_actions, matrix.nnz)
@@ -103,8 +107,9 @@ class MDP:
             raise InputError("Both `rewards` and `costs` are given. Combine them into one.")
         name, given = ("rewards", rewards) if costs is None else ("costs", costs)
         labels, action_labels = Labels("state", n_states, states), Labels("action", n_actions, actions)
-        if hasattr(given, "iloc") and given.shape == (n_states, n_actions):
-            given = given.iloc[labels.order_of(given.index)].iloc[:, action_labels.order_of(given.columns)]
+        if hasattr(given, "iloc") and len(given) == n_states:
+            rows = by_frame or labels
+            given = _in_order(given, rows, action_labels if given.shape[-1] == n_actions else rows)
         if given is None:
             given = Rewards()
         elif not isinstance(given, Rewards):
@@ -259,6 +264,12 @@ class MDP:
         """The same model, storing every successor that `support` allows."""
         check_choice("support", support, ("possible", "all"))
         return self.with_kernel(entries.filled(self.kernel, self.active)) if support == "all" else self
+
+
+def _in_order(frame: Any, rows: Labels, columns: Labels) -> Any:
+    """A pandas frame or series, by its labels."""
+    frame = frame.iloc[rows.order_of(frame.index)]
+    return frame if frame.ndim == 1 else frame.iloc[:, columns.order_of(frame.columns)]
 
 
 def check_mdp(name: str, value: object) -> None:

@@ -130,7 +130,7 @@ def _shown(examples: csr_array, kernel: csr_array, active: Bools) -> Rewards:
     if rules.by_arrival is None:
         return rules if pair_is_tested else Rewards()
     if rules.by_pair is None:
-        return rules if np.bincount(examples.indices).max() > 1 else Rewards()
+        return rules
     if pair_is_tested and (examples.data == examples.data[0]).all():
         unstated = np.isnan(entries.values_on(kernel, examples, np.nan)) & entries.spread(kernel, active)
         # One reward for everything; unless it is a list of the moves that pay, with the rest left out.

@@ -113,3 +113,14 @@ def test_a_model_and_an_estimate_read_back_from_their_frames():
         again = ibe.MDP.from_frame(frame, discount=0.9)
         assert again.kernel.toarray() == pytest.approx(KERNEL[:, 0])
         assert (again.sign * again.expected_rewards).tolist() == [0.5, 4.5, 8]
+
+
+@pytest.mark.parametrize("states", [None, ["ill", "well"]])
+def test_a_chains_frames_are_read_by_their_labels(states):
+    kernel = pd.DataFrame([[0.1, 0.9], [0.6, 0.4]], index=["well", "ill"], columns=["ill", "well"])
+    by_move = pd.DataFrame([[0, 10], [1, 20]], index=["ill", "well"], columns=["well", "ill"])
+    well, ill = (0, 1) if states is None else (1, 0)
+    for rewards, expected in ((by_move, [2.9, 6]), (pd.Series({"ill": 3, "well": 7}), [7, 3])):
+        mdp = ibe.MDP.from_arrays(kernel, rewards, discount=0.9, states=states)
+        assert mdp.kernel[well, ill] == 0.1
+        np.testing.assert_allclose(mdp.expected_rewards[[well, ill]], expected)

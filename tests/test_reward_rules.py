@@ -71,11 +71,6 @@ def test_a_row_with_several_successors_shows_the_rule():
     assert cost(model(BY_ARRIVAL), "b x c") == 7
 
 
-def test_a_rule_by_next_state_needs_two_moves_into_one_state():
-    tree = [("a", "x", "b", 0.5, 1), ("a", "x", "c", 0.5, 4), ("b", "x", "a", 1, 2)]
-    assert np.isnan(cost(model(tree, terminal="c"), "b x c"))
-
-
 def test_a_terminal_states_row_shows_no_rule():
     rows = [*ROAD, ("end", "slow", "end", 0.5, 0), ("end", "slow", "road", 0.5, 0)]
     assert np.isnan(cost(model(rows, terminal="end"), "road fast ditch"))
