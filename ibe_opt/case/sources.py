@@ -64,11 +64,11 @@ def read_model(keys: schema.Model, setting: Setting, inputs: Inputs, like: Descr
     }
     if keys.table is not None:
         return Described(long_tables.read_long_table(inputs.path(keys.table), **ends, **keys.options))
-    model = like and like.draft
+    model, step = (None, None) if like is None else (like.draft, like.step)
     if keys.log is not None:
         return Described(long_tables.draft_from_log(read_log(keys, inputs).recorded(model), **ends))
     if keys.panel is not None:
-        panel = read_visits(keys, inputs, model, setting.terminal, like and like.step)
+        panel = read_visits(keys, inputs, model, setting.terminal, step)
         return Described(panel_model(panel, **ends), step=panel.step)
     described = _from_whole_file(keys, inputs)
     if like is not None and described.feature_names == like.feature_names != ():

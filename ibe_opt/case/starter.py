@@ -18,7 +18,8 @@ from ibe_opt.case.inputs import Inputs
 from ibe_opt.case.loading import build_case
 from ibe_opt.case.overrides import Overrides, with_overrides
 from ibe_opt.data.headers import SYNONYMS, header_key, resembles, spellings
-from ibe_opt.data.reading import open_table, read_table
+from ibe_opt.data.opening import open_table
+from ibe_opt.data.reading import read_table
 from ibe_opt.errors import InputError
 
 _COMMENTS = {

@@ -138,7 +138,7 @@ class Moves:
         order = np.lexsort((rank[ids.codes[self.gaps.before]], self.pair))
         pair, is_single = self.pair[order], self.is_single[order]
         ended = is_single & self.final[self.end[order]]
-        went_on = np.cumsum(~ended) - ~ended
+        went_on: Ints = np.cumsum(~ended) - ~ended
         earlier = went_on - went_on[np.searchsorted(pair, pair)]
         available = np.bincount(pair, is_single & ~ended)[pair]
         return self.tally(order[is_single & (~ended | (earlier <= available))])

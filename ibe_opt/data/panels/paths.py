@@ -7,7 +7,7 @@ one pass forward and one backward give it for all gaps. Gaps from one pair, with
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
@@ -148,7 +148,7 @@ def _layers(gaps: LongGaps, moves: _Moves, origins: _Origins, most_arcs: float) 
         nodes = np.flatnonzero(origins.longest[origin] > step)
         origin = origin[nodes]
         rows = moves.row[state[nodes], origins.later[origin]]
-    onward = np.empty(0, dtype=np.int32)
+    onward: Ints = np.empty(0, dtype=np.int32)
     for at, layer in reversed(list(enumerate(layers))):
         useful = np.bincount(np.append(layer.node, onward), minlength=layer.size)[layer.head] > 0
         onward = layer.tail[useful]
@@ -166,21 +166,24 @@ class _Trellis:
 
     def flows(self, probabilities: Floats) -> tuple[Floats, Floats]:
         chance, weight = self.moves.padded(probabilities), self.gaps.weight
-        forward, along, reached = np.ones(len(weight)), [], []
+        along, reached = [], []
+        forward: Any = np.ones(len(weight))
         for layer in self.layers:
             along.append(forward[layer.tail] * chance[layer.entry])
             forward = np.bincount(layer.head, along[-1], layer.size)
             reached.append(forward[layer.node])
         ending = np.concatenate([layer.gap for layer in self.layers])
         likelihood = np.bincount(ending, np.concatenate(reached), len(weight)).astype(np.float64)
-        ratios, tails, onward = _ratios(weight, likelihood), np.empty(0, dtype=np.int32), np.empty(0)
+        ratios, onward = _ratios(weight, likelihood), np.empty(0)
+        tails: Ints = np.empty(0, dtype=np.int32)
         for layer, flow in zip(reversed(self.layers), reversed(along), strict=True):
             backward = np.bincount(np.append(layer.node, tails), np.append(ratios[layer.gap], onward), layer.size)
             ahead = backward[layer.head]
             flow *= ahead
             tails, onward = layer.tail, ahead * chance[layer.entry]
         used = np.concatenate([layer.entry for layer in self.layers])
-        return likelihood, np.bincount(used, np.concatenate(along), len(chance))[: len(probabilities)]
+        counts = np.bincount(used, np.concatenate(along), len(chance)).astype(np.float64)
+        return likelihood, counts[: len(probabilities)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -136,7 +136,9 @@ class Visits:
         origin = np.zeros(self.series[-1] + 1, dtype=np.intp)
         origin[self.series[seen[::-1]]] = seen[::-1]
         origin = origin[self.series]
-        return np.arange(len(origin)) - origin + 0.0 if step is None else step.count(self.time[origin], self.time)
+        if step is None:
+            return (np.arange(len(origin)) - origin).astype(np.float64)
+        return step.count(self.time[origin], self.time)
 
     def _pairs(self, chosen: Ints) -> tuple[Ints, Ints]:
         """Those of `chosen` that another of the same id follows, and those others."""
@@ -159,7 +161,7 @@ class Visits:
 
     def _without_between(self, gaps: Gaps, start: Ints, stop: Ints, is_end: Bools, notes: list[str]) -> Gaps:
         """Moves around a row without a state can be dropped, unless that would keep the endings and lose the others."""
-        unseen = np.cumsum(~self.is_seen)
+        unseen: Ints = np.cumsum(~self.is_seen)
         inside = unseen[stop] - unseen[start]
         is_long = gaps.length > 1
         if (needed := is_long & ((gaps.length > inside + 1) | is_end[stop].any())).any():
@@ -177,7 +179,7 @@ class Visits:
 
     def _with_recorded_actions(self, gaps: Gaps, start: Ints, stop: Ints, between: str, notes: list[str]) -> Gaps:
         """A row without a state may still say what was done, and that outranks `between`."""
-        inner = np.flatnonzero(~self.is_seen & self.has_action)
+        inner: Ints = np.flatnonzero(~self.is_seen & self.has_action)
         gap = np.searchsorted(stop, inner, side="right")
         within = np.append(np.where(gaps.length > 1, start, len(self.rows)), len(self.rows))[gap] < inner
         inner, gap = self.rows[inner[within]], gap[within]
