@@ -46,18 +46,23 @@ def pooled_frequencies(center: MDP, counts: Floats, jobs: int | None, source: MD
     base = _with_listed_zeros(kernel, stated, listed, counts, samples)
     if (tiny := (base > 0) & (base < _LEAST_PROBABILITY)).any():
         base = np.where(tiny, _LEAST_PROBABILITY, base)
-    new = np.flatnonzero((base == 0) & (counts > 0))
-    known = KnownRows.of(entries.with_data(kernel, base), counts, _action_groups(center, samples), jobs)
+    estimate = _posterior_means(entries.with_data(kernel, base), counts, _action_groups(center, samples), jobs)
+    # A row that lists most states does not say where the target may go.
+    listed &= entries.spread(kernel, 2 * np.diff(source.kernel.indptr) <= source.n_states)
+    bound_rare_moves(entries.with_data(kernel, stated), base > 0, listed, counts, samples, estimate)
+    if not center.active.all():
+        np.copyto(estimate, kernel.data, where=entries.spread(kernel, ~center.active))
+    return estimate
+
+
+def _posterior_means(base: csr_array, counts: Floats, groups: Ints, jobs: int | None) -> Floats:
+    new = np.flatnonzero((base.data == 0) & (counts > 0))
+    known = KnownRows.of(base, counts, groups, jobs)
     # On matrices this small, BLAS threads only wait for each other: thirty times as long on a busy machine.
     with _thread_pools().limit(limits=1, user_api="blas"):
         estimate = shrunk_rows(known)
         if len(new):
             add_leaks(known, new, estimate)
-    # A row that lists most states does not say where the target may go.
-    selective = entries.spread(kernel, 2 * np.diff(source.kernel.indptr) <= source.n_states)
-    bound_rare_moves(entries.with_data(kernel, stated), base > 0, listed & selective, counts, samples, estimate)
-    if not center.active.all():
-        np.copyto(estimate, kernel.data, where=entries.spread(kernel, ~center.active))
     return estimate
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ibe_opt import entries
-from ibe_opt.arrays import Bools, Floats
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.solvers.fast.pooled import rare_bounds
 
 _RARE = 0.01
@@ -25,16 +25,27 @@ def bound_rare_moves(
     rare = np.flatnonzero(known & (stated.data < _RARE))
     if not len(rare):
         return
-    rows, p = entries.entry_rows(stated)[rare], stated.data[rare]
-    # Zeros take order 0, which no other rare move has.
-    orders = np.rint(-np.log10(np.where(p > 0, p, 1.0))).astype(np.int64)
-    tiers = 2 * orders + singled_out[rare]
-    families = tiers * (pairs // states) + rows % (pairs // states)
-    # Narrow integers are sorted by radix, in linear time.
-    by_family = np.argsort(families.astype(np.min_scalar_type(families.max())), kind="stable")
-    moves = rare[by_family]
-    lower, upper = np.empty((2, len(rare)))
-    lower[by_family], upper[by_family] = rare_bounds.bounds(
-        families[by_family], rows[by_family], stated.indices[moves], p[by_family], counts[moves], samples, states
+    rows = entries.entry_rows(stated)[rare]
+    families = _families(stated.data[rare], singled_out[rare], rows, pairs // states)
+    order = np.argsort(families, kind="stable")
+    moves = rare[order]
+    limits = rare_bounds.bounds(
+        families[order].astype(np.int64),
+        rows[order],
+        stated.indices[moves],
+        stated.data[moves],
+        counts[moves],
+        samples,
+        states,
     )
+    lower, upper = np.empty((2, len(rare)))
+    lower[order], upper[order] = limits
     rare_bounds.clip(stated.indptr, rare, rows, lower, upper, estimate)
+
+
+def _families(p: Floats, singled_out: Bools, rows: Ints, n_actions: int) -> Ints:
+    """See `rare_bounds.bounds`. They are as narrow as can be, since narrow integers are sorted in linear time."""
+    # Zeros take magnitude 0, which no other rare move has.
+    magnitudes = np.rint(-np.log10(np.where(p > 0, p, 1.0))).astype(np.int64)
+    families = (2 * magnitudes + singled_out) * n_actions + rows % n_actions
+    return families.astype(np.min_scalar_type(families.max()))
