@@ -4,6 +4,8 @@ The algorithms hold no number in the rewards' units. They ask an `Accuracy`, so 
 steps whatever those units are.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,37 +19,37 @@ from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP
 from ibe_opt.planning.nature import Nature
 from ibe_opt.planning.solution import OutOfReach, Solved
+from ibe_opt.solvers.fast.planning import choices
 
 # Without a tolerance, values up to `ORDINARY_SIZE` are also solved to within `ORDINARY_ERROR` where rounding allows.
 ORDINARY_ERROR, ORDINARY_SIZE = 1e-6, 1e8
-# Shares of the value: where iteration stops, what is worth a slower attempt, and what is refused.
-_AIM, _ALLOWED, _REFUSED = 1e-8, 1e-6, 1e-4
-# A value far below the largest is pursued only down to this share of the largest.
-_DEEPEST = 1e-12
+# Shares of the smallest value: where iteration stops, what is worth a slower attempt, and what is refused.
+_AIM, _ALLOWED, _REFUSED = 1e-8, 1e-6, 1e-3
+# Shares of the largest value: how far a value near 0 is pursued, and what no precision resolves.
+_DEEPEST, _UNRESOLVABLE = 1e-12, 1e-19
 # Shares of the values within which actions tie: above the solvers' noise, and above the inputs' rounding.
 _WIDEST_TIE, _NARROWEST_TIE = 1e-11, 3e-14
 
 
 class Size(NamedTuple):
-    """The magnitudes of the value at the initial distribution, and of the largest value."""
+    """The least and the greatest magnitude among the values of the states that are not terminal."""
 
-    value: float
+    smallest: float
     largest: float
 
     @classmethod
-    def of(cls, mdp: MDP, values: Floats) -> "Size":
-        return cls(abs(at_initial(mdp, values)), float(np.abs(values).max()))
-
-
-def at_initial(mdp: MDP, values: Floats) -> float:
-    # BLAS would wake its threads for this.
-    return float(np.einsum("s,s", mdp.initial, values))
+    def of(cls, mdp: MDP, values: Floats, level: float = 0.0) -> Size:
+        """The size of `values` + `level`."""
+        return cls(*choices.magnitudes(values.astype(np.float64, copy=False), float(level), mdp.terminal))
 
 
 class Accuracy(ABC):
-    """`settles_ties` asks that near ties be resolved however large the model is."""
+    """What the algorithms ask, given the size of the values so far."""
 
-    settles_ties: bool
+    @property
+    @abstractmethod
+    def settles_ties(self) -> bool:
+        """Whether near ties are resolved however large the model is."""
 
     @abstractmethod
     def aim(self, size: Size) -> float:
@@ -58,11 +60,16 @@ class Accuracy(ABC):
         """The error bound that needs no slower attempt."""
 
     @abstractmethod
-    def _least_margin(self, size: Size, steps: float) -> float: ...
+    def least_margin(self, size: Size, steps: float) -> float:
+        """Action values this near tie even if the aim is then missed."""
 
     @abstractmethod
     def check(self, solved: Solved) -> Solved:
         """`solved`, if it needs no slower attempt; otherwise raises an `OutOfReach` that holds it."""
+
+    def indifferent(self, size: Size) -> float:
+        """The most by which two values may differ and still be taken for equal."""
+        return self.allowed(size) / 1000
 
     def negligible(self, size: Size) -> float:
         """A value that may be taken for 0."""
@@ -70,15 +77,20 @@ class Accuracy(ABC):
 
     def tie_margin(self, size: Size, scale: float, steps: float) -> float:
         """How near two action values must be to tie, if a backup adds terms up to `scale` and `steps` losses add up."""
-        return min(_WIDEST_TIE * scale, max(self.aim(size) / steps / 8, self._least_margin(size, steps)))
+        widest, affordable = _WIDEST_TIE * scale, self.aim(size) / steps / 8
+        return widest if widest <= affordable else min(widest, max(affordable, self.least_margin(size, steps)))
 
 
 @dataclass(frozen=True)
 class Absolute(Accuracy):
-    """Within `tolerance`. One that `settles_ties` also keeps the ties that rounding alone would break."""
+    """Within `tolerance`. With `ties`, it keeps those ties that rounding alone would break."""
 
     tolerance: float
-    settles_ties: bool = False
+    ties: Relative | None = None
+
+    @property
+    def settles_ties(self) -> bool:
+        return self.ties is not None
 
     def aim(self, size: Size) -> float:
         return self.tolerance
@@ -86,8 +98,11 @@ class Absolute(Accuracy):
     def allowed(self, size: Size) -> float:
         return self.tolerance
 
-    def _least_margin(self, size: Size, steps: float) -> float:
-        return min(_NARROWEST_TIE * size.largest, _AIM * size.value / steps) if self.settles_ties else 0.0
+    def least_margin(self, size: Size, steps: float) -> float:
+        return self.ties.least_margin(size, steps) if self.ties else 0.0
+
+    def indifferent(self, size: Size) -> float:
+        return self.ties.indifferent(size) if self.ties else super().indifferent(size)
 
     def check(self, solved: Solved) -> Solved:
         if solved.error_bound <= self.tolerance:
@@ -100,56 +115,67 @@ class Absolute(Accuracy):
         )
 
 
+@dataclass(frozen=True)
 class Relative(Accuracy):
-    """Within a share of the value at the initial distribution."""
+    """Within a share of the smallest value, so that a few huge ones do not excuse errors in the rest."""
 
-    settles_ties = True
+    nature: Nature
 
-    def __init__(self, nature: Nature) -> None:
-        self._nature = nature
+    @property
+    def settles_ties(self) -> bool:
+        return True
 
     def aim(self, size: Size) -> float:
-        deepest = _DEEPEST * size.largest
-        return _AIM * size.value if _AIM * size.value >= deepest else min(deepest, self.allowed(size))
+        aim, deepest = _AIM * size.smallest, _DEEPEST * size.largest
+        return aim if aim >= deepest else min(deepest, self.allowed(size))
 
     def allowed(self, size: Size) -> float:
-        return _ALLOWED * self.unit(size)
+        return _ALLOWED * self._unit(size)
 
-    def unit(self, size: Size) -> float:
-        """What errors are measured against: the value, or where that is next to nothing, the smallest reward."""
-        return size.value if size.value >= self._nature.reward_scale else max(size.value, self._smallest_reward)
-
-    def _least_margin(self, size: Size, steps: float) -> float:
-        unit = self.unit(size)
+    def least_margin(self, size: Size, steps: float) -> float:
+        unit = self._unit(size)
         return min(_NARROWEST_TIE * max(size.largest, unit), _AIM * unit / steps)
 
     def check(self, solved: Solved) -> Solved:
-        size, bound = Size.of(self._nature.mdp, solved.values), solved.error_bound
+        size, bound = Size.of(self.nature.mdp, solved.values), solved.error_bound
         # Values that are all far below the rewards are still owed their digits, unless they may all be 0.
         if bound <= self.allowed(size) and not _ALLOWED * size.largest < bound < size.largest / 2:
             return solved
+        if self.allowed(size) < _UNRESOLVABLE * size.largest and self.tolerates(solved):
+            return solved
         raise OutOfReach(
-            f"The value cannot be proven to {-np.log10(_REFUSED):.0f} figures: the bound on its error is at least "
-            f"{bound:.2g}, given the size of the rewards and the length of the future. Remove or shrink any huge "
-            "penalty, lower `discount`, or accept that error by stating a `tolerance` above it.",
+            f"The values cannot be proven closely enough: the bound on their error is at least {bound:.2g}, given "
+            "the size of the rewards and the length of the future. Shrink any huge penalty, lower `discount`, or "
+            "accept that error by stating a `tolerance` above it.",
             solved,
         )
 
     def tolerates(self, solved: Solved) -> bool:
         """Whether a result that no attempt could improve is still fit to return."""
-        size = Size.of(self._nature.mdp, solved.values)
-        return solved.error_bound <= max(_REFUSED * self.unit(size), min(ORDINARY_ERROR, _DEEPEST * size.largest))
+        size, bound = Size.of(self.nature.mdp, solved.values), solved.error_bound
+        unit = self._unit(size)
+        # The largest value is a fair measure of the error, unless a huge penalty made it.
+        is_fair = _ALLOWED * self.nature.reward_scale <= self._modest_reward or bound <= ORDINARY_ERROR
+        return bound <= _ALLOWED * max(size.largest, unit) and (is_fair or bound <= _REFUSED * unit)
+
+    def between(self, values: Floats, least: float, most: float) -> float:
+        """`ORDINARY_ERROR`, kept from `least` of the largest value to `most` of the smallest."""
+        size = Size.of(self.nature.mdp, values)
+        return max(min(ORDINARY_ERROR, most * min(self._unit(size), size.largest)), least * size.largest)
+
+    def _unit(self, size: Size) -> float:
+        """The smallest value; where that is next to nothing, a modest reward."""
+        return size.smallest if size.smallest >= self.nature.reward_scale else max(size.smallest, self._modest_reward)
 
     @cached_property
-    def _smallest_reward(self) -> float:
-        mdp = self._nature.mdp
-        sizes = np.abs(mdp.expected_rewards if mdp.rewards.depend_on_pair_alone else mdp.entry_rewards)
-        return float(sizes.min(where=sizes > 0, initial=self._nature.reward_scale))
-
-
-def blended(unit: float, least: float, most: float) -> float:
-    """`ORDINARY_ERROR`, kept between two shares of `unit`: the tolerance of a method that may stop anywhere."""
-    return min(max(ORDINARY_ERROR, least * unit), most * unit)
+    def _modest_reward(self) -> float:
+        """The first decile of the rewards that are not 0, in magnitude: neither a penalty nor a speck of rounding."""
+        mdp = self.nature.mdp
+        rewards = mdp.expected_rewards if mdp.rewards.depend_on_pair_alone else mdp.entry_rewards
+        sizes = np.append(np.abs(rewards[rewards != 0]), self.nature.reward_scale)
+        sizes = sizes[sizes <= self.nature.reward_scale]
+        sizes.partition(decile := len(sizes) // 10)
+        return float(sizes[decile])
 
 
 def check_tolerance(tolerance: Any) -> None:

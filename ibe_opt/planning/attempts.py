@@ -1,5 +1,6 @@
 """From an operator to proven values: the criterion's algorithm, tried again more finely where it falls short."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -34,33 +35,39 @@ def optimise(nature: Nature, tolerance: float | None) -> Solved:
 def solve(operator: Operator, tolerance: float | None, steps: Any = None) -> Solved:
     """The operator's values. `steps` holds a policy for each step of a horizon."""
     if tolerance is not None:
-        return _in_either_precision(operator, Absolute(float(tolerance)), steps)
+        return _first_to_succeed(operator, [Absolute(float(tolerance))], steps)
     accuracy = Relative(operator.nature)
     try:
-        solved = _in_either_precision(operator, accuracy, steps)
+        solved = _first_to_succeed(operator, [accuracy], steps)
     except OutOfReach as shortfall:
         if shortfall.solved is None or not accuracy.tolerates(shortfall.solved):
             raise
         return shortfall.solved
     if solved.error_bound > ORDINARY_ERROR and np.abs(solved.values).max() <= ORDINARY_SIZE:
-        # The first result stands if rounding, which grows with the values, rules this out.
+        # Ties are kept unless they cost too much. If rounding rules it all out, the first result stands.
+        ties = (accuracy, None) if isinstance(operator, Optimising) else (accuracy,)
         with suppress(SolverError, UnboundedError):
-            return _in_either_precision(operator, Absolute(ORDINARY_ERROR, settles_ties=True), steps)
+            return _first_to_succeed(operator, [Absolute(ORDINARY_ERROR, kept) for kept in ties], steps)
     return solved
 
 
-def _in_either_precision(operator: Operator, accuracy: Accuracy, steps: Any) -> Solved:
-    try:
-        return _by_criterion(operator, accuracy, steps)
-    except OutOfReach as shortfall:
-        from ibe_opt.planning.extended import in_extended_precision
+def _first_to_succeed(operator: Operator, accuracies: Sequence[Accuracy], steps: Any) -> Solved:
+    shortfalls = []
+    for working in _precisions(operator):
+        for accuracy in accuracies:
+            try:
+                return _by_criterion(working, accuracy, steps)
+            except OutOfReach as shortfall:
+                shortfalls.append(shortfall)
+    raise closest(shortfalls)
 
-        if (finer := in_extended_precision(operator)) is None:
-            raise
-        try:
-            return _by_criterion(finer, accuracy, steps)
-        except OutOfReach as second:
-            raise closest([second, shortfall]) from None
+
+def _precisions(operator: Operator) -> Iterator[Operator]:
+    yield operator
+    from ibe_opt.planning.extended import in_extended_precision
+
+    if (finer := in_extended_precision(operator)) is not None:
+        yield finer
 
 
 def _by_criterion(operator: Operator, accuracy: Accuracy, steps: Any) -> Solved:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.planning.accuracy import Size, at_initial
 from ibe_opt.planning.nature import ROUNDING, Nature, Rows
 from ibe_opt.policy import idle_actions
 from ibe_opt.solvers.fast.planning import choices
@@ -51,10 +50,6 @@ class Operator(ABC):
             self.values -= (self.values.min() + self.values.max()) / 2
         self.size = float(np.abs(self.values).max())
         return float(np.ptp(step))
-
-    def sized(self, level: float) -> Size:
-        """The size of the values, once `level` is added to each."""
-        return Size(abs(at_initial(self.nature.mdp, self.values) + float(level)), self.size + abs(float(level)))
 
     @abstractmethod
     def restarted(self, discount: float) -> Operator:
@@ -139,7 +134,8 @@ class Optimising(Operator):
         self._drift, self._actions = 0.0, mdp.n_actions
         self._pairs, self._worth = np.empty(len(self._due), dtype=np.uint32), np.empty(len(self._due))
         self._ends = np.empty(mdp.n_states, dtype=np.uint32)
-        self._chosen = np.zeros(mdp.n_states, dtype=np.uint32)
+        # The chain follows the very best pairs: one that merely ties would keep the residual from vanishing.
+        self._chosen, self._leading = np.zeros((2, mdp.n_states), dtype=np.uint32)
         self._starts = None if self.is_centred else _starts(~mdp.terminal)
 
     def restarted(self, discount: float) -> Optimising:
@@ -170,12 +166,12 @@ class Optimising(Operator):
         first = start * self._actions
         self.nature.back_up(self._pairs[first:count], self._worth[first:])
         listed = (self._pairs, self._ends, self._worth, self._due, self._drift, margin)
-        return choices.choose(*listed, start, stop, self.values, residual, self._chosen)
+        return choices.choose(*listed, start, stop, self.values, residual, self._chosen, self._leading)
 
     def chain(self) -> Rows:
         if self._starts is None:
-            return self.nature.rows(self._chosen)
-        rows = self.nature.rows(self._chosen[~self.nature.mdp.terminal])
+            return self.nature.rows(self._leading)
+        rows = self.nature.rows(self._leading[~self.nature.mdp.terminal])
         return Rows(rows.indptr[self._starts], rows.indices, rows.data)
 
     def relax(self, step: Floats, toll: float) -> Floats:

@@ -56,7 +56,7 @@ def iterate(
     solver = solver or ChainSolver(discount, nature.threads)
     future, patience = 1 / (1 - discount), min(2 + states // 16, 10)
     settles_ties = optimises and (accuracy.settles_ties or states <= _POLISHED_STATES)
-    size = operator.sized(0.0)
+    size = Size.of(nature.mdp, operator.values)
     least, stalls, takes_turns = np.inf, 0, False
     # Plain value iteration goes first, for as long as each step cuts the span sharply.
     last_span = np.inf if states > TINY_STATES else 0.0
@@ -65,7 +65,8 @@ def iterate(
             scale = operator.size + nature.reward_scale
             margin = accuracy.tie_margin(size, scale, future) if optimises else 0.0
             sweep = operator.sweep(margin)
-            size = operator.sized(future * (sweep.low + sweep.high) / 2 if operator.is_centred else 0.0)
+            level = future * (sweep.low + sweep.high) / 2 if operator.is_centred else 0.0
+            size = Size.of(nature.mdp, operator.values, level)
             aim = accuracy.aim(size)
             span, noise = sweep.high - sweep.low, 8 * nature.rounding * scale
             least, stalls = (span, 0) if span < 0.9 * least else (least, stalls + 1)

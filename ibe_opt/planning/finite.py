@@ -24,8 +24,8 @@ def solve_finite(operator: Operator, horizon: int, accuracy: Accuracy, steps: An
                 operator.follow(steps[step])
             if policy is not None:
                 # Values of 0, as at the last step, say nothing of how large the rewards to be compared are.
-                size = (
-                    operator.sized(level) if operator.size or level else Size.of(nature.mdp, operator.sweep().residual)
+                size = Size.of(
+                    nature.mdp, operator.values if operator.size or level else operator.sweep().residual, level
                 )
                 margin = accuracy.tie_margin(size, operator.size + nature.reward_scale, horizon)
             sweep = operator.sweep(margin)

@@ -14,7 +14,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import SolverError, UnboundedError
 from ibe_opt.planning import total_reward
-from ibe_opt.planning.accuracy import Absolute, Accuracy, Size
+from ibe_opt.planning.accuracy import Absolute, Accuracy, Relative, Size
 from ibe_opt.planning.bellman import Following, Operator, Optimising
 from ibe_opt.planning.discounted import iterate
 from ibe_opt.planning.moves import Moves, as_matrix, with_ways_out
@@ -38,12 +38,30 @@ def solve_undiscounted(operator: Operator, accuracy: Accuracy) -> Solved:
     for impatience in _IMPATIENCE[: 1 if is_chain else None]:
         if not is_chain:
             operator = operator.restarted(1 - impatience)
-            iterate(operator, Absolute(1e-13 * operator.nature.reward_scale / impatience), most_stalls=_STALLS)
+            iterate(
+                operator,
+                _Proposing(operator.nature, 1e-13 * operator.nature.reward_scale / impatience),
+                most_stalls=_STALLS,
+            )
         try:
             return _Proof(operator, accuracy).run()
         except (SolverError, UnboundedError) as failure:
             failures.append(failure)
     raise closest(failures)
+
+
+class _Proposing(Absolute):
+    """A proposal's ties cost little, since the process ends long before its discount does."""
+
+    def __init__(self, nature: Nature, tolerance: float) -> None:
+        super().__init__(tolerance, Relative(nature))
+
+    @property
+    def settles_ties(self) -> bool:
+        return False
+
+    def least_margin(self, size: Size, steps: float) -> float:
+        return super().least_margin(size, 1.0)
 
 
 class _Proof:
@@ -240,7 +258,7 @@ class _Proof:
 
     def _level(self, values: Floats) -> float:
         size = Size.of(self.mdp, values)
-        return min(_LEVEL * self._error(size.largest), self.accuracy.allowed(size) / 1000)
+        return min(_LEVEL * self._error(size.largest), self.accuracy.indifferent(size))
 
     def _refusal(self, loop: Endless) -> Exception:
         state = f"State {self.mdp.states[loop.state]}"

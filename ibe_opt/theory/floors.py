@@ -11,11 +11,11 @@ from scipy.sparse import csgraph, csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
-from ibe_opt.planning.accuracy import Absolute, Relative, Size, blended
+from ibe_opt.planning.accuracy import Absolute, Relative
 from ibe_opt.planning.bellman import Following
 from ibe_opt.planning.finite import solve_finite
 from ibe_opt.planning.linear import ChainSolver
-from ibe_opt.planning.nature import Nature, Rows
+from ibe_opt.planning.nature import Rows
 from ibe_opt.theory.credible_nature import CredibleNature
 
 _MOST_ROUNDS = 300
@@ -24,6 +24,8 @@ _NEGLIGIBLE_MASS = 1e-12
 # A value of this many rewards counts as unbounded.
 _ENDLESS = 1e10
 _NEARLY_ONE = 1 - 1e-6
+# Without a tolerance, the least and the most that one may be, as shares of the values.
+_DISCOUNTED_SHARES, _TOTAL_SHARES = (1e-14, 1e-7), (1e-10, 1e-6)
 
 
 class Floor(NamedTuple):
@@ -62,6 +64,7 @@ def _discounted(operator: Following, tolerance: float | None) -> Floor:
     """Policy iteration for nature. T is not concave, so that can cycle, and then plain sweeps take over for a while."""
     discount = operator.discount
     future, solver = 1 / (1 - discount), ChainSolver(discount, operator.nature.threads)
+    relative = Relative(operator.nature)
     best, least, stalls = np.full(len(operator.values), -np.inf), np.inf, 0
     for _ in range(_MOST_ROUNDS):
         sweep = operator.sweep()
@@ -70,7 +73,7 @@ def _discounted(operator: Following, tolerance: float | None) -> Floor:
         stalls += span > 0.9 * least
         stalls -= stalls > 0 and span < 0.1 * least
         least = min(least, span)
-        aim = tolerance or blended(Size.of(operator.nature.mdp, best).value, 1e-14, 1e-8)
+        aim = tolerance or relative.between(best, *_DISCOUNTED_SHARES)
         if discount * future * span <= aim or span <= 4 * sweep.error or stalls > 2 * _PATIENCE:
             break
         if stalls > _PATIENCE:
@@ -88,7 +91,7 @@ def _total(nature: CredibleNature, policy: Any, tolerance: float | None) -> Floa
         if values is None:
             raise Unbounded(None)
         return values
-    if values is None or values.min() < -(tolerance or _sized(Relative(nature), nature, values)):
+    if values is None or values.min() < -(tolerance or Relative(nature).between(values, *_TOTAL_SHARES)):
         # Nature can drag the process out until the tolls add up. Without losses, any discount gives a floor too.
         patient = _discounted(Following(nature, _NEARLY_ONE, policy), tolerance).values
         values = patient if values is None else np.maximum(values, patient)
@@ -106,7 +109,7 @@ def _undiscounted(operator: Following, tolerance: float | None) -> Floats | None
     for round_ in range(_MOST_ROUNDS):
         sweep, values = operator.sweep(), operator.values
         # If noise keeps the residual above the toll, the toll rises to meet it.
-        aim = tolerance or _sized(relative, nature, values + sweep.residual)
+        aim = tolerance or relative.between(values + sweep.residual, *_TOTAL_SHARES)
         toll = max(aim * 1e-4, 4 * sweep.error) * min(1.2 ** max(0, round_ - 5 * _PATIENCE), 1e4)
         stops = idle & (values + sweep.residual >= 0)
         residual = np.where(stops, -values, sweep.residual - toll * ~(idle | terminal))
@@ -135,11 +138,6 @@ def _undiscounted(operator: Following, tolerance: float | None) -> Floats | None
             return None
         operator.move(step)
     return None
-
-
-def _sized(relative: Relative, nature: Nature, values: Floats) -> float:
-    """The tolerance at discount 1 where none is stated."""
-    return blended(relative.unit(Size.of(nature.mdp, values)), 1e-10, 1e-6)
 
 
 def _idle_states(operator: Following) -> Bools:

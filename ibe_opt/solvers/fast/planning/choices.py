@@ -6,7 +6,7 @@ the total drift at which it must be looked at again.
 
 import numpy as np
 
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.solvers.fast.planning import kernel, signed, unsigned
 
 
@@ -40,8 +40,9 @@ def choose(
     values: Floats,
     residual: Floats,
     chosen: Ints,
+    leading: Ints,
 ) -> tuple[float, float, float]:
-    """Choose each state's first pair within `margin` of its best.
+    """Choose each state's first pair within `margin` of its best, and note the best itself in `leading`.
 
     Returns the range of best − values, and the most that a chosen pair trails by.
     """
@@ -52,21 +53,33 @@ def choose(
         gain = 0.0
         if start + unsigned(1) == stop:
             due[pairs[start]], chosen[state], gain = drift, pairs[start], worth[start] - values[state]
+            leading[state] = pairs[start]
         elif start < stop:
             best = worth[start]
             for at in range(start, stop):
                 best = max(best, worth[at])
-            first = stop
+            first, top = stop, stop - unsigned(1)
             for at in range(start, stop):
                 gap = best - worth[at]
                 due[pairs[at]] = drift + gap
                 first = min(first, at if gap <= margin else stop)
+                top = min(top, at if gap <= 0 else stop)
             first = min(first, stop - unsigned(1))
             chosen[state], loss = pairs[first], max(loss, best - worth[first])
-            gain = best - values[state]
+            leading[state], gain = pairs[top], best - values[state]
         residual[state] = gain
         low, high, start = min(low, gain), max(high, gain), stop
     return low, high, loss
+
+
+@kernel
+def magnitudes(values: Floats, level: float, terminal: Bools) -> tuple[float, float]:
+    """The least and the greatest |value + level| outside the terminal states; 0 if there are no others."""
+    least, most = np.inf, 0.0
+    for state in range(len(values)):
+        size = abs(values[state] + level)
+        least, most = min(least, np.inf if terminal[state] else size), max(most, 0.0 if terminal[state] else size)
+    return min(least, most), most
 
 
 @kernel
