@@ -19,6 +19,7 @@ from functools import cache, lru_cache
 from numbers import Integral
 from typing import Any, TypeVar
 
+import ibe_opt
 from ibe_opt import progress
 from ibe_opt.errors import InputError, SolverError, import_extra
 
@@ -186,6 +187,18 @@ def _end_with_parent(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
+def _in_this_version(function: Callable[[Task], Outcome]) -> Callable[[Task], Outcome]:
+    """Workers run their own copy of the package. A local function travels as code, so any version makes this check."""
+    ours = ibe_opt.__version__
+
+    def checked(task: Task) -> Outcome:
+        if (theirs := ibe_opt.__version__) != ours:
+            raise InputError(f"A Dask worker has ibe-opt {theirs}, whose results may differ. Install {ours} there.")
+        return function(task)
+
+    return checked
+
+
 def _run_on_cluster(
     function: Callable[[Task], Outcome], tasks: Sequence[Task], scheduler: str
 ) -> Iterator[tuple[int, Outcome]]:
@@ -205,7 +218,7 @@ def _run_on_cluster(
         with warnings.catch_warnings():
             # Scattered data, which Dask recommends for large objects, is lost with the worker that holds it.
             warnings.filterwarnings("ignore", "Sending large graph")
-            packed = client.submit(tuple, _packed(function), pure=False)
+            packed = client.submit(tuple, _packed(_in_this_version(function)), pure=False)
         futures = [client.submit(_run_packed, packed, index, task, pure=False) for index, task in enumerate(tasks)]
         for future in distributed.as_completed(futures, loop=client.loop):
             try:

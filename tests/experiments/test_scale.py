@@ -94,6 +94,12 @@ def test_a_clusters_error_keeps_its_type(cluster):
         list(run_tasks(function, [0], scheduler=cluster.scheduler_address))
 
 
+def test_a_worker_of_another_version_is_refused(cluster, monkeypatch):
+    monkeypatch.setattr(ibe, "__version__", "7.0.0")
+    with pytest.raises(ibe.InputError, match=r"worker has ibe-opt .* Install 7\.0\.0 there"):
+        list(run_tasks(abs, [0], scheduler=cluster.scheduler_address))
+
+
 def test_an_address_without_a_scheduler_is_explained():
     dask = pytest.importorskip("dask")
     pytest.importorskip("distributed")
