@@ -1,5 +1,6 @@
 """`ibe-opt meta`."""
 
+import math
 from pathlib import Path
 
 import click
@@ -24,8 +25,11 @@ def command(path: Path, out: Path, overrides: tuple[str, ...], jobs: int | None,
 
     results = run_meta(path, out, set=overrides, jobs=jobs, scheduler=scheduler)
     summary = results.summary()
-    margins = (summary["high"] - summary["mean"]).map(" ± {:.2f}".format, na_action="ignore").fillna("")
-    cells = summary.assign(cell=summary["mean"].map("{:.2f}".format) + margins.astype(str))
+    # Two decimals, or as many as show two figures of the largest mean.
+    largest = summary["mean"].abs().max()
+    text = f"{{:.{1 - math.floor(math.log10(largest)) if 0 < largest < 0.1 else 2}f}}"
+    margins = (summary["high"] - summary["mean"]).map(f" ± {text}".format, na_action="ignore").fillna("")
+    cells = summary.assign(cell=summary["mean"].map(text.format) + margins.astype(str))
     stages = list(cells["stage"].unique())
     terminal.show(f"Mean {results.measure} over the seeds, with its 95% interval.\n")
     rows = [[method, *own["cell"]] for method, own in cells.groupby("method", sort=False)]

@@ -64,7 +64,11 @@ def comparisons(gallery: Gallery, measure: Headline) -> Iterator[Comparison]:
         methods = part.groupby("method", sort=False)["oracle"].any()
         summary = summary.reindex(pd.MultiIndex.from_product([methods.index, levels]))
         means, highs = (summary[name].to_numpy().reshape(len(methods), -1) for name in ("mean", "high"))
-        ranked = np.where(methods.to_numpy()[:, None] | np.isnan(means), np.inf, measure.sign * means)
+        # A mean without the runs that failed, which may be the hardest, wins nothing.
+        failed = part.groupby(["method", across])["error"].count().reindex(summary.index).to_numpy() > 0
+        ranked = np.where(
+            methods.to_numpy()[:, None] | failed.reshape(means.shape) | np.isnan(means), np.inf, measure.sign * means
+        )
         best = (ranked == ranked.min(axis=0)) & np.isfinite(ranked) & (measure.sign != 0)
         header = [gallery.unit if across == "samples" else across]
         header += [level if isinstance(level, str) else number(level) for level in levels]

@@ -79,6 +79,15 @@ def test_any_environment_is_scaled_by_argument_or_attribute():
         assert low <= min(values) < 1.15 * low and high / 1.15 < max(values) <= high
 
 
+def test_a_heavier_cart_is_slower_to_push():
+    heavy = {"masscart": {"value": 100, "spread": 0}}
+    (task,) = tasks_of(Gymnasium(id="CartPole-v1", scale_attributes=heavy), 1)
+    before, _ = task.environment.reset(seed=0)
+    after, *_ = task.environment.step(1)
+    # A force of 10 on a mass of about 100, for 0.02 seconds.
+    assert after[1] - before[1] == pytest.approx(0.002, rel=0.01)
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

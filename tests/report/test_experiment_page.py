@@ -1,5 +1,8 @@
+import re
+
 import pytest
 
+import ibe_opt as ibe
 from tests.cli.helpers import BOUND, read_csv, run, write_csv
 from tests.experiments.helpers import LAKE, gamble_experiment, write_experiment
 from tests.report.browser import chromium
@@ -52,6 +55,21 @@ def test_failed_runs_are_flagged_on_the_page_and_in_the_exit_status(tab, tmp_pat
     assert "Runs that failed: 1" in run("experiment", path, "--out", tmp_path / "out", status=2).stderr
     page = tab.open(tmp_path / "out/report.html")
     assert "1 run failed" in page.text(".warning") and "smoothing" in page.text("#notes")
+
+
+def test_a_method_does_not_win_by_failing_on_some_seeds(tmp_path):
+    class Picky(ibe.Method):
+        def fit(self, trial):
+            if trial.case.seed:
+                raise ibe.SolverError("Too hard.")
+            return ibe.estimate(trial.source, trial.counts, method="mle")
+
+    path = gamble_experiment(tmp_path, methods=["picky", "source"], seeds=2, figures=[])
+    rows = ibe.run_experiment(path, tmp_path / "out", methods=[Picky], jobs=1).summary()
+    assert rows["regret"].tolist() == pytest.approx([0, 0.25])
+    assert re.findall(r'<td>(\w+)</td><td class="number best"', (tmp_path / "out/report.html").read_text()) == [
+        "source"
+    ]
 
 
 def test_the_fisher_table_has_the_known_minimum(tmp_path):

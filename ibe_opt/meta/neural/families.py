@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.classic_control import CartPoleEnv
 
 from ibe_opt.environments.gymnasium_making import make
 from ibe_opt.errors import InputError, suggestion
@@ -52,6 +53,10 @@ def _gymnasium_task(family: Gymnasium, rng: np.random.Generator) -> Task:
         if name not in numbers:
             raise InputError(f"`scale_attributes`: {family.id} has no number {name!r}. {suggestion(name, numbers)}")
         setattr(environment.unwrapped, name, _scaled(name, rule, numbers[name], rng))
+    if isinstance(pole := environment.unwrapped, CartPoleEnv):
+        # Gymnasium derives these once, in its constructor, so the cart's mass would otherwise change nothing.
+        derived = {"total_mass": pole.masspole + pole.masscart, "polemass_length": pole.masspole * pole.length}
+        vars(pole).update({name: value for name, value in derived.items() if name not in family.scale_attributes})
     if (goals := family.goals) is None:
         return Task(environment)
     if max(goals.position) >= (size := gymnasium.spaces.flatdim(environment.observation_space)):
