@@ -17,7 +17,13 @@ Provenance = Mapping[str, Any]
 # Hashes of compiled code, which change with the versions of Python and of ibe-opt.
 _FINGERPRINTS = ("code", "draw_task")
 # Where 0.1.0 guessed, a case may now have to say. Saying what it guessed leaves the study the same.
-_IMPLIED_IN_0_1_0 = {"step": "row", "missing": [], "layout": "state_first", "tolerance": 1e-6}
+_IMPLIED_IN_0_1_0 = {
+    "step": "row",
+    "missing": [],
+    "layout": "state_first",
+    "unlisted_rewards": "pair",
+    "tolerance": 1e-6,
+}
 _IGNORED = "(ignored)"
 
 

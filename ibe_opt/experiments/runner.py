@@ -72,25 +72,11 @@ class Runner:
 
     def __enter__(self) -> Self:
         with self._explained(), ExitStack() as opened:
-            folder, path = self.folder, self.folder and self.folder.path / JOURNAL
-            if folder is not None and path is not None:
-                folder.sets_aside = path.exists()
-                opened.enter_context(folder)
-                if not path.exists():
-                    self._refuse_earlier_results(folder)
-            self._journal = opened.enter_context(closing(Journal(path)))
-            # With no finished task there is nothing to mix up: a run that failed at once may be corrected in place.
-            stored = self._journal.open()
-            if folder is not None:
-                folder.sets_aside, folder.also_ours = True, self._journal.hashes()
-                folder.check(self._outputs)
-                if stored is not None:
-                    if difference := mismatch(stored, self._provenance):
-                        raise InputError(
-                            f"{folder.path} holds results of another configuration: {difference}. {_AFRESH}."
-                        )
-                    self.made_by = None if same_version(stored, self._provenance) else stored["version"]
-                    self._provenance = stored
+            if self.folder is None:
+                self._journal = opened.enter_context(closing(Journal(None)))
+                self._journal.open()
+            else:
+                self._claim(self.folder, opened)
             self._opened = opened.pop_all()
         return self
 
@@ -156,11 +142,27 @@ class Runner:
                 self._journal.begin(self._provenance)
         return [index for index in range(total) if index not in finished]
 
-    def _refuse_earlier_results(self, folder: ResultsFolder) -> None:
-        """Without their journal, results cannot be resumed, and a new run would replace them."""
+    def _claim(self, folder: ResultsFolder, opened: ExitStack) -> None:
+        """Lock the folder, and refuse it unless its results, if it has any, are this study's."""
+        journal = folder.path / JOURNAL
+        folder.sets_aside = journal.exists()
+        opened.enter_context(folder)
+        if not journal.exists():
+            folder.check(self._outputs)
+            if folder.record.exists():
+                raise InputError(
+                    f"{folder.path} holds results without their {JOURNAL}. {folder.elsewhere}, or move them."
+                )
+        self._journal = opened.enter_context(closing(Journal(journal)))
+        stored = self._journal.open()
+        folder.sets_aside, folder.also_ours = True, self._journal.hashes()
         folder.check(self._outputs)
-        if folder.record.exists():
-            raise InputError(f"{folder.path} holds results without their {JOURNAL}. {folder.elsewhere}, or move them.")
+        # With no finished task there is nothing to mix up: a run that failed at once may be corrected in place.
+        if stored is not None:
+            if difference := mismatch(stored, self._provenance):
+                raise InputError(f"{folder.path} holds results of another configuration: {difference}. {_AFRESH}.")
+            self.made_by = None if same_version(stored, self._provenance) else stored["version"]
+            self._provenance = stored
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

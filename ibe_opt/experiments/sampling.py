@@ -35,7 +35,8 @@ class Simulated:
         return "Simulated from the truth."
 
     def draw(self, size: int, seed: int) -> tuple[csr_array, None]:
-        return simulate_counts(self.truth, np.random.default_rng(seed), **{self.kind: size}, **self.options), None
+        options = {self.kind: size, **self.options}
+        return simulate_counts(self.truth, np.random.default_rng(seed), **options), None
 
 
 @dataclass(frozen=True, eq=False)
