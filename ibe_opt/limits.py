@@ -28,6 +28,8 @@ MAX_SCENES = 10_000
 # A table, an archive or a compressed file, once unpacked.
 MAX_FILE_BYTES = 16_000_000_000
 MAX_TABLE_COLUMNS = 20_000
+# Steps between two visits of a panel.
+MAX_GAP_STEPS = 20_000
 # A YAML file; its values once aliases are expanded; their nesting.
 MAX_YAML_BYTES = 1_000_000
 MAX_YAML_VALUES = 200_000

@@ -7,7 +7,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
@@ -96,7 +96,7 @@ class MDP:
             What a move pays when neither the model nor a log says: as its `"pair"`, as its `"next_state"`, or the
             `"worst"` stated. Needed only where rewards are given by transition and show no rule.
         """
-        states, by_frame = None if states is None else list(states), None
+        states, by_frame = list(states) if isinstance(states, Iterator) else states, None
         if hasattr(kernel, "iloc") and kernel.shape == (len(kernel),) * 2:
             by_frame = Labels("state", len(kernel), kernel.index if states is None else states)
             kernel = _in_order(kernel, by_frame, by_frame)

@@ -38,7 +38,7 @@ def possible_counts(moves: Moves, numbers: Mapping[str, Floats], headers: Mappin
 
 
 def totals_by_pair(moves: Moves, column: Floats) -> Floats:
-    return np.bincount(moves.pair, column)[moves.pair]
+    return np.bincount(moves.pair, column).astype(np.float64)[moves.pair]
 
 
 def _is_label(column: Floats, moves: Moves) -> bool:
@@ -50,7 +50,7 @@ def _is_label(column: Floats, moves: Moves) -> bool:
         return True
     if not steps.any():
         # A simulator may give every pair the same count, but not every successor of a pair.
-        return moves.follows.all() or (size > 2 and distinct(moves.pair) < size)
+        return bool(moves.follows.all()) or (size > 2 and distinct(moves.pair) < size)
     if column.min() >= 1000 and np.ptp(column) <= 0.02 * column.min() and size > 2:
         return True
     sizes, repeats = np.unique(steps, return_counts=True)

@@ -38,7 +38,7 @@ class Flag:
 
 def ends_log(flag: Flag, moves: Moves) -> bool:
     rows = flag.rows
-    if not moves.goes_on[moves.arrival[rows]].any():
+    if _is_settled(rows, moves.goes_on[moves.arrival]):
         return False
     if flag.is_named or rows.all():
         return flag.is_named
@@ -58,8 +58,8 @@ def ends_log(flag: Flag, moves: Moves) -> bool:
 
 def ends_model(flag: Flag, moves: Moves, terminal: Bools) -> bool:
     """A model's rows are in no order. Its ends go with the next state or with one payoff, or they split a move."""
-    rows = flag.rows & ~terminal[moves.origin]
-    if not (moves.goes_on & ~terminal)[moves.arrival[rows]].any():
+    live = ~terminal[moves.origin]
+    if _is_settled(flag.rows[live], (moves.goes_on & ~terminal)[moves.arrival[live]]):
         return False
     if flag.is_named or flag.rows.all():
         return flag.is_named
@@ -69,7 +69,7 @@ def ends_model(flag: Flag, moves: Moves, terminal: Bools) -> bool:
         return True
     name = next(filter(moves.table.__contains__, ("reward", "cost")), None)
     payoffs = moves.table.coded(name).codes if name else moves.transition
-    return distinct(payoffs[flag.rows]) == 1 and rows.mean() <= 0.1 and _marks_arrivals(flag.rows, payoffs)
+    return distinct(payoffs[flag.rows]) == 1 and flag.rows.mean() <= 0.1 and _marks_arrivals(flag.rows, payoffs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +107,11 @@ def ends_panel(flag: Flag, series: Series) -> bool:
         return False
     resets = arrival == starts[0]
     return _marks_resets(flag, leaving, resets) or (flag.is_true and np.array_equal(leaving, resets))
+
+
+def _is_settled(rows: Bools, goes_on: Bools) -> bool:
+    """Whether the flagged rows, or else all the others, lead only to states in which nothing more happens."""
+    return not goes_on[rows].any() or not (rows.all() or goes_on[~rows].any())
 
 
 def _is_in_order(follows: Bools, moves: Moves) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from ibe_opt.data.spelling import with_plain_spaces
+from ibe_opt.data.spelling import normalised
 
 # Headers that need no `columns`: CRAAM's, and plurals.
 _ALIASES = {
@@ -29,7 +29,7 @@ _UNIT = re.compile(r"[(\[].*[)\]]$")
 
 
 def header_key(header: str) -> str:
-    return re.sub(r"[\s_\-.#]+", "", with_plain_spaces(header)).casefold()
+    return re.sub(r"[\s_\-.#]+", "", normalised(header)).casefold()
 
 
 def is_index(header: str) -> bool:

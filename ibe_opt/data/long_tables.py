@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ibe_opt import entries
-from ibe_opt.arrays import Bools
+from ibe_opt.arrays import Bools, Floats
 from ibe_opt.data import resets, spelling, unused
 from ibe_opt.data.draft import Draft
 from ibe_opt.data.moves import Moves
@@ -49,6 +49,8 @@ def draft_from_log(steps: Steps, *, initial: Any = None, terminal: Any = None) -
     draft = _draft(steps, listed, initial, terminal, _visited(steps, listed))
     counts = draft.kernel
     totals = entries.reduce_rows(counts, counts.data)
+    if "count" in steps.table:
+        _refuse_margins(steps, draft, totals)
     seen = entries.spread(counts, totals > 0)
     lengths = np.where(totals > 0, np.diff(counts.indptr), 0)
     frequencies = counts.data[seen] / entries.spread(counts, totals)[seen]
@@ -67,6 +69,19 @@ def _refuse_slips(steps: Steps, listed: Transitions) -> None:
                 f"{steps.table.name} has the {labels.kind}s {twins[0]!r} and {twins[1]!r}. Spell them alike if they "
                 "are one, and otherwise give them names that differ in more than their case."
             )
+
+
+def _refuse_margins(steps: Steps, draft: Draft, totals: Floats) -> None:
+    """A crosstab's totals, once it is melted, look like a state that takes half of all moves and makes half."""
+    counts, size = draft.kernel, len(draft.states)
+    halves = np.bincount(counts.indices, 2 * counts.data == entries.spread(counts, totals), size)
+    leaving = totals.reshape(size, -1).sum(axis=1)
+    margins = (halves == np.count_nonzero(totals)) & (2 * leaving == leaving.sum())
+    if size > 2 and margins.any():
+        raise InputError(
+            f"{steps.table.name}: the counts of {draft.states[np.argmax(margins)]!r} are the totals of the other "
+            "states'. Remove its rows."
+        )
 
 
 def _visited(steps: Steps, listed: Transitions) -> Bools | None:

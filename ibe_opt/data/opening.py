@@ -1,7 +1,7 @@
 """Opens a CSV file, a Parquet file or a data frame, and finds its header."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -146,7 +146,9 @@ def _open_frame(frame: Any) -> Opened:
         frame = frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
         header, cells = list(frame.columns), [frame.iloc[:, at] for at in range(frame.shape[1])]
     elif isinstance(frame, Mapping):
-        header, cells = list(frame), list(frame.values())
+        header = list(frame)
+        # A column may be fetched twice.
+        cells = [list(column) if isinstance(column, Iterator) else column for column in frame.values()]
         _check_aligned(frame)
     elif hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "columns"):
         table = pa.table(frame)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ibe_opt.data import spelling
+from ibe_opt.data import arrow, spelling
 from ibe_opt.data.headers import header_key, is_index, resembles, spellings
 from ibe_opt.data.numbers import Notation
-from ibe_opt.data.opening import Opened, open_table
+from ibe_opt.data.opening import Fetch, Opened, open_table
 from ibe_opt.data.table import Spare, Table
 from ibe_opt.data.tallying import tally
 from ibe_opt.errors import InputError, check_choice, suggestion
@@ -88,7 +88,7 @@ def read_table(
     cells = {name: fetched[position] for name, position in used.items()}
     given_up = [name for name, header in columns.items() if header is None]
     left = [at for at in (*rest, *nameless) if not any(resembles(opened.header[at], name) for name in given_up)]
-    spare = _spare(opened, used, left, undecided, where, notation)
+    spare = _spare(opened, used, left, undecided, where, notation, (counted or opened).fetch)
     table = Table(opened.name, cells, opened.locate, notation, notes, unused, spare=spare)
     if counted:
         table = replace(table, locate_record=counted.locate, record_repeats=counted.repeats)
@@ -106,6 +106,7 @@ def _spare(
     undecided: tuple[str, ...],
     where: Mapping[str, Any],
     notation: Notation | None,
+    distinct_rows: Fetch,
 ) -> Spare:
     keys = {f"number {at + 1}": at for at in left if not is_index(opened.header[at])}
 
@@ -119,7 +120,10 @@ def _spare(
             table = table.select(coded.having(spelling.positions(coded.texts, _values(wanted)) >= 0))
         return _without_filler(table.only(*names), {name: opened.header[places[name]] for name in names})
 
-    return Spare({key: opened.header[at] for key, at in keys.items()}, undecided, read)
+    def varies(key: str) -> bool:
+        return len(arrow.encoded(distinct_rows([keys[key]])[0])[1]) > 1
+
+    return Spare({key: opened.header[at] for key, at in keys.items()}, undecided, read, varies)
 
 
 def _filled_without_header(opened: Opened) -> list[int]:

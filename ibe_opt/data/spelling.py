@@ -25,13 +25,14 @@ _PLAIN_SPACES = str.maketrans(
 )
 
 
-def with_plain_spaces(text: str) -> str:
-    return text if text.isascii() else text.translate(_PLAIN_SPACES)
+def normalised(text: str) -> str:
+    """With ordinary spaces, and in the usual one of an accent's two encodings; macOS prefers the other."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text.translate(_PLAIN_SPACES))
 
 
 def as_seen(text: str) -> str:
-    """One spelling for all the texts that look alike: in their spaces, or in the two encodings of an accent."""
-    return " ".join(unicodedata.normalize("NFC", with_plain_spaces(text)).split())
+    """One spelling for all the texts that look alike."""
+    return " ".join(normalised(text).split())
 
 
 def _ends_in_space(text: str) -> bool:
@@ -68,7 +69,7 @@ def labels_of(kind: str, texts: Iterable[str], *, keep_order: bool = False) -> L
     names = [name for name in distinct if name not in last]
     digits = (joined := "".join(names)).isdigit() and joined.isascii() and all(names)
     if not joined.isascii() or " " in joined:
-        names = _merged(map(with_plain_spaces, names), as_seen)
+        names = _merged(map(normalised, names), as_seen)
     if not digits and all(_WHOLE.fullmatch(without_point(name)) for name in names):
         names = list(dict.fromkeys(map(without_point, names)))
     elif not digits and all(map(_NUMBER.fullmatch, names)):

@@ -57,11 +57,14 @@ class Spare:
     read
         The table again in the file's order, with some of those keys and of our names; if the second argument is
         false, only its first thousands of rows.
+    varies
+        Whether one of them has several values anywhere in the file, which is quicker to tell.
     """
 
     headers: Mapping[str, str]
     undecided: tuple[str, ...]
     read: Callable[[Sequence[str], bool], Table]
+    varies: Callable[[str], bool]
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,10 @@ class Tally:
     repeats: Floats
     columns: list[arrow.Column]
 
+    def fetch(self, wanted: Sequence[int]) -> list[arrow.Column]:
+        """Other columns of the same rows."""
+        return _of_lines(self.body, self.lines).columns(wanted)
+
     def locate(self, row: int) -> str:
         """Where the line first occurs."""
         record = 0
@@ -50,11 +54,15 @@ def tally(body: Body, wanted: Sequence[int]) -> Tally | None:
         parts = list(pool.map(lambda ends: _counted(data, *ends), pairwise(sorted({*cuts, data.size}))))
     lines = pa.concat_arrays([part.field("values") for part in parts])
     try:
-        columns = replace(body, lines=lines.buffers()[2][: int(arrow.offsets(lines)[-1])]).columns(wanted)
+        columns = _of_lines(body, lines).columns(wanted)
     except InputError:
         return None  # Parsing the whole file finds the mistake's line.
     repeats = np.concatenate([arrow.floats(part.field("counts")) for part in parts])
     return Tally(body, lines, repeats, columns) if len(columns[0]) == len(lines) else None
+
+
+def _of_lines(body: Body, lines: arrow.Column) -> Body:
+    return replace(body, lines=lines.buffers()[2][: int(arrow.offsets(lines)[-1])])
 
 
 def _counted(data: pa.Buffer, start: int, stop: int) -> arrow.Column:

@@ -84,6 +84,16 @@ def check_keys(table: Table, keys: Mapping[str, Labels]) -> None:
                 raise _question(table.name, key, table.spare.headers[key], f"names {labels.kind}s", name)
 
 
+def check_numbers(table: Table, name: str) -> None:
+    """Refuse a table that lacks the column `name`, but has unused numbers other than row numbers."""
+    if table.spare is None or not table.spare.headers or name not in table.spare.undecided or not len(table):
+        return
+    sample = table.spare.read([*table.cells, *table.spare.headers], False)
+    for key, column in _numbers(sample, _readable(sample, table.spare)).items():
+        if (column != 1).any() and not (len(column) > 3 and column[0] <= 1 and (np.diff(column) == 1).all()):
+            raise _question(table.name, key, table.spare.headers[key], "holds numbers", name)
+
+
 class _Sample:
     """The first rows of a table, with its spare columns. Most columns are cleared without reading more."""
 
@@ -111,7 +121,7 @@ class _Sample:
             found = _flags(seen.table, key, header)
             rarest = min((np.count_nonzero(flag.rows) for flag in found), default=0) if len(found) > 1 else 0
             if not self.is_whole and (whole or rarest < _ENOUGH_FLAGS):
-                if len(self.spare.read([key], True).coded(key).texts) == 1 and not self.first.table.empty(key).any():
+                if not self.spare.varies(key):
                     continue
                 seen = self.whole([key])
                 found = _flags(seen.table, key, header)
@@ -150,16 +160,31 @@ def _readable(table: Table, spare: Spare) -> list[str]:
 
 
 def _numbers(table: Table, keys: Sequence[str]) -> dict[str, Floats]:
-    """Those of some columns that hold a number from 0 in every row."""
+    """Those of some columns that mostly hold numbers from 0. Any other cell, such as the `<5` of a census, is 1."""
     found = {}
     if table.notation is not None and table.notation.likely is None:
         # The file leaves open what 1,200 is, and as a count it would be whole.
-        marks = {mark for key in keys for text in table.coded(key).texts if is_number(text) for mark in text[-4:-3]}
+        first = table.select(np.arange(min(len(table), 100)))
+        marks = {text[-4:-3] for key in keys for text in first.coded(key).texts if is_number(text)}
         table = replace(table, notation=replace(table.notation, likely="," if "." in marks else "."))
     for key in keys:
         with suppress(InputError):
-            found[key] = table.numbers(key, negative=False)
+            found[key] = _mostly_numbers(table, key)
     return found
+
+
+def _mostly_numbers(table: Table, key: str) -> Floats:
+    try:
+        numbers = table.numbers(key, empty=True, infinite=True, negative=False)
+    except InputError:
+        first = table.select(np.arange(min(len(table), 100))).coded(key)
+        if first.having(list(map(is_number, first.texts))).mean() <= 0.5:
+            raise
+        coded, numbers = table.coded(key), np.full(len(table), np.nan)
+        rows = coded.having(list(map(is_number, coded.texts)))
+        numbers[rows] = table.select(rows).numbers(key, empty=True, infinite=True, negative=False)
+    known = np.isfinite(numbers)
+    return np.where(known & (known.mean() > 0.5), numbers, 1.0)
 
 
 def _two_valued(table: Table, spare: Spare) -> list[str]:

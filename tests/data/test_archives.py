@@ -63,3 +63,13 @@ def claiming(shape):
 def test_a_bad_archive_is_refused_before_it_is_loaded(tmp_path, content, expected):
     message = refusal(tmp_path, CASE, m_npz=content)
     assert "m.npz" in message and expected in message
+
+
+@pytest.mark.parametrize(("name", "ours"), [("reward", "rewards"), ("terminals", "terminal"), ("Cost", "costs")])
+def test_an_array_that_misses_our_name_by_a_letter_is_not_dropped(tmp_path, name, ours):
+    content = archive(kernel=DENSE, **{name: [0, 1]})
+    assert f"`{name}` but none `{ours}`" in refusal(tmp_path, CASE, m_npz=content)
+
+
+def test_the_order_of_axes_is_stated_where_the_shape_leaves_it_open(tmp_path):
+    assert noted(load(tmp_path, CASE, m_npz=archive(kernel=DENSE)), "read as state, action, next state")

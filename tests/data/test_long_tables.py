@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from ibe_opt import plan
@@ -142,3 +143,9 @@ def test_a_large_sparse_table_stays_sparse(tmp_path):
 def test_a_written_model_with_the_added_state_reads_back_in_its_order(tmp_path):
     case = load(tmp_path, model_csv=FLAGGED + f"10,{END},1,1,true\n2.0,10,1,1,false\n{END},{END},1,0,true")
     assert (list(case.source.states), case.source.initial.tolist()) == (["2", "10", END], [0.5, 0.5, 0])
+
+
+def test_the_margins_of_a_melted_crosstab_are_no_state(tmp_path):
+    moves = pd.DataFrame({"state": list("aabbb"), "next_state": list("abbba")})
+    tally = pd.crosstab(moves["state"], moves["next_state"], margins=True).stack().rename("count")
+    assert "'All' are the totals" in refusal(tmp_path, "source: {log: l.csv}", l_csv=tally.to_csv())

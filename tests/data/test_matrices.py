@@ -16,6 +16,11 @@ BARE = "\n".join(ROWS)
 FORMS = {
     "bare": (BARE, "012"),
     "numpy.savetxt": ("\n".join(" ".join(f"{p:.18e}" for p in row) for row in CHAIN), "012"),
+    "a comment of as many words": ("# transition matrix\n" + BARE.replace(",", " "), "012"),
+    "comments around": ("# my transition matrix\n#\n" + BARE.replace(",", " ") + "\n# by year\n# the end", "012"),
+    "a header as a comment": ("# Ratings\n# B,A,D\n" + BARE, "BAD"),
+    "both, as a comment": (labelled("# ", "BAD", (2, 0, 1)).replace(",", " "), "BAD"),
+    "both, with # in the corner": (labelled("#,", "BAD", (2, 0, 1)), "BAD"),
     "header of indices": ("0,1,2\n" + BARE, "012"),
     "header from one": ("1,2,3\n" + BARE, "123"),
     "header of names": ("B,A,D\n" + BARE, "BAD"),

@@ -288,3 +288,40 @@ def test_cells_under_no_header_are_dropped_with_a_note(tmp_path):
     (tmp_path / "log.csv").write_text("state,next_state,,\na,b,7,\n")
     (note,) = read_table(tmp_path / "log.csv", ("state", "next_state")).notes
     assert note.endswith("columns that are not used: number 3, which has no header.")
+
+
+@pytest.mark.parametrize("quote", ['"', ""])
+def test_rs_row_names_do_not_shift_the_columns(tmp_path, quote):
+    log = "'state'\t'next_state'\t'remark'\n'1'\t1\t2\t\n'2'\t2\t1\t\n".replace("'", quote)
+    assert "line 2: the rows have one cell more" in refusal(tmp_path, "source: {log: l.csv}", l_csv=log)
+    assert numbers(tmp_path, "state,cost\n1,5,\n2,7,") == [5, 7]
+
+
+@pytest.mark.parametrize("delimiter", [" ", ","])
+def test_savetxts_header_and_footer_are_read(tmp_path, delimiter):
+    header = "next_state,state\n" + delimiter.join(["state", "next_state", "probability"])
+    rows = [[0, 1, 1], [1, 1, 1]]
+    np.savetxt(tmp_path / "m.txt", rows, delimiter=delimiter, header=header, footer="the end")
+    assert load(tmp_path, "source: m.txt").source.kernel.toarray().tolist() == [[0, 1], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    "text", ["state cost age\na 1 70\nb  80", "state  cost  age\na      1     70\nb            80"]
+)
+def test_spaces_do_not_hide_an_empty_cell(tmp_path, text):
+    with pytest.raises(InputError, match="line 3: there are 2 cells where 3"):
+        numbers(tmp_path, text + "\nc   2   60")
+    assert numbers(tmp_path, "state  cost  age\na      1     70\nb      2") == [1, 2]
+
+
+def test_columns_that_have_labels_of_their_own_are_not_read_by_position():
+    frame = pd.DataFrame({"state": [1, 0], "next_state": [1, 1], "probability": [1, 1]})
+    with pytest.raises(InputError, match="is one dict"):
+        MDP.from_frame(frame.to_dict(), discount=0.9)
+    with pytest.raises(InputError, match="one index in two orders"):
+        MDP.from_frame(dict(frame) | {"state": frame["state"].sort_values()}, discount=0.9)
+
+
+def test_a_saved_index_is_no_feature(tmp_path):
+    case = load(tmp_path, "source: model.csv\nstates: s.csv", s_csv="Unnamed: 0,state,age\n0,new,1\n1,worn,9")
+    assert case.feature_names == ("age",)

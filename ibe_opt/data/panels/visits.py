@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from ibe_opt import limits
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.data import spelling
 from ibe_opt.data.panels.step import LEEWAY, Step
@@ -12,7 +13,6 @@ from ibe_opt.data.table import Table
 from ibe_opt.data.times import Times
 from ibe_opt.errors import InputError
 
-MAX_GAP_STEPS = 20_000
 # In steps. Times written with a few decimals miss a step's end by less.
 _ROUNDING = 1e-3
 
@@ -112,10 +112,10 @@ class Visits:
         is_stay = self.is_terminal[start]
         length = np.where(is_stay, 1, np.maximum(place[stop] - place[start], 1))
         start, stop, length, is_stay = start[usable], stop[usable], length[usable], is_stay[usable]
-        if length.max(initial=0) > MAX_GAP_STEPS:
+        if length.max(initial=0) > limits.MAX_GAP_STEPS:
             raise InputError(
                 f"{self._where(start, stop, length == length.max())} spans {length.max():,.0f} steps, and the limit is "
-                f"{MAX_GAP_STEPS:,}. Correct the time, or give a longer `step`."
+                f"{limits.MAX_GAP_STEPS:,}. Correct the time, or give a longer `step`."
             )
         is_open = ~self.is_seen[stop]
         is_direct = is_stay | ((length == 1) & (stop == start + 1) & ~is_open)
