@@ -14,7 +14,7 @@ from ibe_opt.arrays import Ints
 from ibe_opt.case.model import Case
 from ibe_opt.errors import IbeOptError, ImpossibleDataError, InfeasibleError, InputError, SolverError, UnboundedError
 from ibe_opt.estimation import Estimate
-from ibe_opt.estimation.oracle import with_truths_successors
+from ibe_opt.estimation.counts import aligned
 from ibe_opt.experiments.method import Method, Trial
 from ibe_opt.experiments.sampling import Resampled, Simulated
 from ibe_opt.experiments.scoring import Scorer, Yardstick, changed_decisions, model_scores
@@ -61,7 +61,8 @@ class Scene:
         """One for each method and radius."""
         case = self.stage.case
         counts, held_out = self.stage.sampler.draw(size, seed)
-        seen = replace(case, source=_with_logged_rewards(case, counts), counts=counts, seed=seed)
+        source, counts = aligned(case.source, counts)
+        seen = replace(case, source=source, counts=counts, seed=seed)
         scorer = Scorer(case)
         for contender in self.contenders:
             if seed not in contender.seeds:
@@ -118,14 +119,6 @@ class Scene:
 
 def _failure(error: IbeOptError) -> Row:
     return {"error": str(error), "solver_failed": isinstance(error, SolverError)}
-
-
-def _with_logged_rewards(case: Case, counts: csr_array) -> MDP:
-    """A simulated log carries the rewards of the transitions that the source does not know."""
-    if case.truth is None or entries.is_full(case.source.kernel):
-        return case.source
-    rewards = with_truths_successors(case.source, case.truth.with_kernel(counts)).rewards
-    return case.source if rewards is case.source.rewards else replace(case.source, rewards=rewards)
 
 
 def _with_own_arrays(case: Case) -> Case:

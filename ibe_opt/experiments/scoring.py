@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.case.model import Case
-from ibe_opt.errors import InputError, UnboundedError
+from ibe_opt.errors import InputError, SolverError, UnboundedError
 from ibe_opt.estimation.distances import distance
 from ibe_opt.mdp import MDP
 from ibe_opt.models.blocks import TotalVariation
@@ -31,7 +31,7 @@ class Yardstick:
     optimal_values : (S,)
         The truth's, in the worst case over `ambiguity`; None without a truth.
     span
-        The regret of the uniformly random policy; NaN where that is 0 or unbounded.
+        The regret of the uniformly random policy; NaN where that is 0, unbounded or unprovable.
     error_bound
         Of `optimal_values`.
     """
@@ -72,7 +72,7 @@ def _measured(run: Run, radius: float, ambiguity: Blocks) -> Yardstick:
     try:
         random = run.evaluate(truth, at_random, ambiguity)
         span = _beyond(truth.sign * (best.value - random.value), 2 * (best.error_bound + random.error_bound))
-    except UnboundedError:
+    except (UnboundedError, SolverError):
         span = np.nan
     return Yardstick(radius, ambiguity, best.values, best.value, span or np.nan, best.error_bound)
 

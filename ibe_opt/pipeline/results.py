@@ -111,6 +111,8 @@ class Assessment:
             and {"confidence": certificate.confidence, "assumptions": list(certificate.assumptions)},
             "notes": list(self.notes),
         }
+        if self.case.step is not None:
+            result["step"] = self.case.step
         if self.truth is not None:
             result["truth"] = self.truth.to_dict()
         return result

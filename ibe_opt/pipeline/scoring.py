@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ibe_opt import planning
-from ibe_opt.errors import InputError
+from ibe_opt.errors import InputError, SolverError
 from ibe_opt.mdp import MDP
 from ibe_opt.pipeline.run import Run
 from ibe_opt.policy import as_probabilities
@@ -22,7 +22,7 @@ _Valued = planning.Plan | planning.Evaluation
 
 @dataclass(frozen=True, eq=False)
 class Score:
-    """A policy in the true target, at its `initial`. A value that is unbounded there is None, with a note.
+    """A policy in the true target, at its `initial`. A value that cannot be had there is None, with a note.
 
     The robust values are worst cases over the case's ambiguity sets, centred on the truth. A regret within the
     solver's error is 0.
@@ -54,7 +54,7 @@ def score(run: Run, policy: Any) -> Score | None:
         # The truth only scores, so it must not cost the user a solved policy.
         try:
             return compute()
-        except InputError as error:
+        except (InputError, SolverError) as error:
             notes.append(f"The truth gives no {name}. {error}")
             return None
 

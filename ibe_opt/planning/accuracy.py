@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ibe_opt import entries
 from ibe_opt.arrays import Floats
 from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP
@@ -134,7 +135,9 @@ class Relative(Accuracy):
 
     def least_margin(self, size: Size, steps: float) -> float:
         unit = self._unit(size)
-        return min(_NARROWEST_TIE * max(size.largest, unit), _AIM * unit / steps)
+        # Rewards that cancel leave their rounding behind, but a rare one only in proportion to its chance.
+        rounded = size.largest if size.largest >= unit else max(size.largest, min(unit, self._largest_stake))
+        return min(_NARROWEST_TIE * rounded, _AIM * unit / steps)
 
     def check(self, solved: Solved) -> Solved:
         size, bound = Size.of(self.nature.mdp, solved.values), solved.error_bound
@@ -166,6 +169,14 @@ class Relative(Accuracy):
     def _unit(self, size: Size) -> float:
         """The smallest value; where that is next to nothing, a modest reward."""
         return size.smallest if size.smallest >= self.nature.reward_scale else max(size.smallest, self._modest_reward)
+
+    @cached_property
+    def _largest_stake(self) -> float:
+        """The greatest mean magnitude of a pair's reward."""
+        mdp = self.nature.mdp
+        if mdp.rewards.depend_on_pair_alone:
+            return self.nature.reward_scale
+        return float(entries.reduce_rows(mdp.kernel, mdp.kernel.data * np.abs(mdp.entry_rewards)).max())
 
     @cached_property
     def _modest_reward(self) -> float:

@@ -131,8 +131,8 @@ class ExtendedOptimising(Optimising):
         worth.flat[pairs] = found
         best = np.where(mdp.terminal, 0, worth.max(axis=1))
         gaps = best[:, None] - worth
-        for pairs, within in ((self._chosen, margin), (self._leading, 0.0)):
-            pairs[:] = np.arange(mdp.n_states) * mdp.n_actions + (gaps <= within).argmax(axis=1)
+        for choice, within in ((self._chosen, margin), (self._leading, 0.0)):
+            choice[:] = np.arange(mdp.n_states) * mdp.n_actions + (gaps <= within).argmax(axis=1)
         self._due[:] = self._drift + gaps.ravel()
         residual = best - self.values
         loss = float(gaps.ravel()[self._chosen].max(where=~mdp.terminal, initial=0.0))

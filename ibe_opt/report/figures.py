@@ -47,13 +47,19 @@ def counted(count: float, noun: str) -> str:
 def _aligned(column: list[Any]) -> list[str]:
     """Numbers with equally many decimals: as few as show the largest to six figures. Text is left as it is."""
     sizes = [abs(float(cell)) for cell in column if isinstance(cell, Real) and abs(float(cell)) < 1e15]
-    most = min(9, max(0, 5 - math.floor(math.log10(max(sizes, default=0) or 1))))
+    most = max(0, 5 - math.floor(math.log10(max(sizes, default=0) or 1)))
+    if most > 9:
+        # Decimals would be mostly zeros.
+        return [cell if isinstance(cell, str) else number(cell) for cell in column]
     decimals = next(count for count in range(most + 1) if all(round(x, count) == round(x, most) for x in sizes))
 
     def text(cell: Any) -> str:
         if isinstance(cell, str):
             return cell
-        fits = cell is not None and (cell == 0 or 10.0 ** (1 - most) <= abs(cell) < 1e15)
-        return f"{cell + 0.0:,.{decimals}f}" if fits else number(cell, 2)
+        if cell is None or abs(cell) >= 1e15:
+            return number(cell)
+        # A number far below the largest keeps three figures of its own.
+        is_exact = cell == round(cell, decimals)
+        return f"{cell + 0.0:,.{decimals}f}" if is_exact or abs(cell) >= 10.0 ** (2 - most) else number(cell, 3)
 
     return list(map(text, column))

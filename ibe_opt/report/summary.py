@@ -65,7 +65,7 @@ def _settings(block: SideInformation) -> str:
 def case_rows(case: Case) -> Rows:
     """What the case states, before anything is solved."""
     log = "no target" if case.counts is None else str(Coverage.of(samples_by_pair(case)[case.source.active]))
-    rows = [("Model", describe_model(case.source)), ("Log", log)]
+    rows = [("Model", describe_model(case.source)), *([("Step", case.step)] if case.step else []), ("Log", log)]
     for name, blocks in (("Side information", case.side_information), ("Ambiguity", case.ambiguity)):
         if blocks:
             rows.append((name, ", ".join(describe_blocks(blocks).values())))
@@ -88,7 +88,7 @@ def method_rows(result: Assessment) -> Rows:
     else:
         binding = (f"; {name} binds at {counted(binds.sum(), 'pair')}" for name, binds in estimate.binding.items())
         method = f"{estimate.method}, solver {estimate.solver}{''.join(binding)}"
-    planning = f"solver {evaluation.solver}, numerical error at most {result.error_bound:.2g}"
+    planning = f"solver {evaluation.solver}, numerical error at most {number(result.error_bound, 2)}"
     if result.case.ambiguity:
         reach = (
             f"cannot move {counted(evaluation.immovable, 'pair')}" if evaluation.immovable else "can move every pair"

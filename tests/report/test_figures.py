@@ -30,3 +30,15 @@ def test_a_column_shares_its_decimals_and_loses_no_small_number():
     assert [row[1] for row in table.rows] == ["1,234.57", "-2.50", "0.00", "3e-07", "n/a"]
     assert [row[2] for row in table.rows] == ["1,000,000", "3", "0", "tie", "12"]
     assert (table.right, table.left_out) == ([1, 2], 2)
+
+
+@pytest.mark.parametrize(
+    ("column", "texts"),
+    [
+        ([1.234567e-8, -4.5e-9, 0.0], ["1.23457e-08", "-4.5e-09", "0"]),
+        ([1.234567e18, 2e15], ["1.23457e+18", "2e+15"]),
+        ([2e10, 12.345, 7.0], ["20,000,000,000", "12.3", "7"]),
+    ],
+)
+def test_a_column_keeps_its_figures_in_any_units(column, texts):
+    assert [row[0] for row in Excerpt.of({"value": column}, 3, words=[]).rows] == texts
