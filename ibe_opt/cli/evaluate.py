@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ibe_opt.offpolicy import Episodes
     from ibe_opt.pipeline import Run
 
-_READING_OPTIONS = ("columns", "where", "encoding", "decimal")
+_READING_OPTIONS = ("columns", "where", "encoding", "decimal", "missing")
 
 
 def _by_name(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]] | None:
@@ -83,6 +83,13 @@ def _headers(
 )
 @click.option("--encoding", metavar="NAME", help="Of the episodes' table; UTF-8 by default.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where the table leaves it open.")
+@click.option(
+    "--missing",
+    multiple=True,
+    callback=lambda context, parameter, given: list(filter(None, given)) if given else None,
+    metavar="TEXT",
+    help="A spelling of a missing state or action in the episodes. Repeatable; '' alone makes NA and the like labels.",
+)
 @options.as_json
 @options.case_request
 def command(

@@ -1,6 +1,5 @@
 """A policy's values in a model, as the critic of logged steps. Everything here is in rewards, never in costs."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,8 +11,8 @@ from ibe_opt.mdp import MDP
 from ibe_opt.offpolicy.episodes import Episodes
 from ibe_opt.offpolicy.recursion import Steps
 
-# As shares of the largest reward.
-_TOLERANCES = (1e-7, 1e-4, 1e-1)
+# As a share of the largest reward that the policy collects.
+_LOOSE_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +38,11 @@ class Critic:
         """Any critic is valid, so a long future, whose values cannot be proven as closely, gets a looser tolerance."""
         from ibe_opt.planning import evaluate
 
-        scale = float(np.abs(self.mdp.expected_rewards).max()) or 1.0
-        for tolerance in _TOLERANCES[:-1]:
-            with suppress(SolverError):
-                return evaluate(self.mdp, self.policy, tolerance=tolerance * scale, jobs=self.jobs).values
-        return evaluate(self.mdp, self.policy, tolerance=_TOLERANCES[-1] * scale, jobs=self.jobs).values
+        try:
+            return evaluate(self.mdp, self.policy, jobs=self.jobs).values
+        except SolverError:
+            scale = float(np.abs(self.mdp.expected_rewards[self.policy.ravel() > 0]).max()) or 1.0
+            return evaluate(self.mdp, self.policy, tolerance=_LOOSE_TOLERANCE * scale, jobs=self.jobs).values
 
     @cached_property
     def _stationary(self) -> tuple[Floats, Floats]:
@@ -62,6 +61,10 @@ class Critic:
     def action_values(self, step: int) -> Floats:
         """(S·A,): Qc; 0 where a pair is not active."""
         return self._stationary[1] if self.mdp.horizon is None else self._backup(self._values[step + 1])
+
+    def mean_rewards(self, step: int) -> Floats:
+        """(S,): what the policy collects at a step."""
+        return self._mean(self.mdp.expected_rewards, step)
 
     def steps(self, episodes: Episodes) -> Steps:
         """The recursion's inputs for episodes of this model's domain, which end within the horizon."""

@@ -11,7 +11,7 @@ import numpy as np
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.offpolicy.recursion import Steps, WeightRule, cumulative_weights, episode_weights, recurse, residuals
 
-# Below this, γ·X′ makes the weight irrelevant, and the rules would divide by it.
+# Below this share of the rewards and values, γ·X′ makes the weight irrelevant, and the rules would divide by it.
 _VANISHING = 1e-12
 
 
@@ -90,7 +90,7 @@ def drae(steps: Steps, floor: float = 0.0) -> Floats:
 def variance_weights_along(steps: Steps, estimates: Floats, expected_next_value: Floats) -> Floats:
     """The variance weight, given the X that a recursion found, at the steps where a weight matters."""
     ahead = steps.layout.following(estimates, steps.next_value[steps.layout.last])
-    rows = np.flatnonzero((np.abs(steps.discount * ahead) >= _VANISHING) & (steps.policy_ratio > 0))
+    rows = np.flatnonzero((np.abs(steps.discount * ahead) > _vanishing(steps)) & (steps.policy_ratio > 0))
     return variance_weight(steps, expected_next_value)(rows, ahead[rows])
 
 
@@ -100,10 +100,14 @@ def guarded(steps: Steps, estimates: Floats) -> Floats:
 
 
 def _quotient(steps: Steps, numerator: Floats) -> WeightRule:
-    fallback = steps.dynamics_weight
+    fallback, vanishing = steps.dynamics_weight, _vanishing(steps)
 
     def rule(rows: Ints, ahead: Floats) -> Floats:
         denominator = steps.discount * ahead
-        return np.divide(numerator[rows], denominator, out=fallback[rows], where=np.abs(denominator) >= _VANISHING)
+        return np.divide(numerator[rows], denominator, out=fallback[rows], where=np.abs(denominator) > vanishing)
 
     return rule
+
+
+def _vanishing(steps: Steps) -> float:
+    return _VANISHING * float(max(np.abs(part).max(initial=0.0) for part in (steps.reward, steps.next_value)))

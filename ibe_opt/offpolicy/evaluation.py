@@ -16,6 +16,7 @@ from ibe_opt.arrays import Floats, Ints
 from ibe_opt.environments.checks import check_whole
 from ibe_opt.errors import InputError, UnboundedError, check_choice, check_confidence
 from ibe_opt.estimation import estimate
+from ibe_opt.estimation.counts import aligned
 from ibe_opt.estimation.problem import Method, Unseen
 from ibe_opt.mdp import MDP, Support, check_mdp
 from ibe_opt.models.side_information import Blocks
@@ -24,9 +25,11 @@ from ibe_opt.offpolicy.choices import DOMAINS, ESTIMATORS, INTERVALS
 from ibe_opt.offpolicy.critic import Critic
 from ibe_opt.offpolicy.episodes import Episodes
 from ibe_opt.offpolicy.fitting import Fitter
-from ibe_opt.offpolicy.intervals import interval_of, unseen_error
-from ibe_opt.offpolicy.overlap import overlap_of, with_propensities
-from ibe_opt.offpolicy.recursion import Steps, episode_weights, joined
+from ibe_opt.offpolicy.intervals import sampled_margins, shortfall_error, weighted_error
+from ibe_opt.offpolicy.outcomes import Outcomes
+from ibe_opt.offpolicy.overlap import Overlap, overlap_of, with_propensities
+from ibe_opt.offpolicy.rare_events import RareEvents, rare_events
+from ibe_opt.offpolicy.recursion import Steps, cumulative_weights, episode_weights, joined, residuals
 from ibe_opt.offpolicy.result import EpisodeEvaluation
 from ibe_opt.offpolicy.visits import tail_corrections
 from ibe_opt.policy import as_probabilities
@@ -64,6 +67,7 @@ def evaluate_episodes(
     where: Mapping[str, Any] | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
+    missing: str | Sequence[str] | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> EpisodeEvaluation:
@@ -73,12 +77,12 @@ def evaluate_episodes(
     ----------
     policy : action indices (S,) or (H, S), or probabilities (S, A) or (H, S, A)
     episodes
-        A table of steps, a Minari dataset or its folder, or `Episodes`. `columns` to `decimal` apply to a table.
+        A table of steps, a Minari dataset or its folder, or `Episodes`. `columns` to `missing` apply to a table.
     counts
         Other transitions of the target, for the critic. `side_information` to `ipopt_options` are `estimate`'s.
     estimator
         `doubly_robust`, `self_normalised_doubly_robust`, `drae` (biased), or without a critic
-        `importance_sampling`, `per_decision` and `self_normalised`.
+        `importance_sampling`, `per_decision` and `self_normalised`. Only the first two have an interval.
     interval
         `t`, `bootstrap` or `bernstein`.
     domain
@@ -87,11 +91,13 @@ def evaluate_episodes(
         For the folds and the bootstrap.
     """
     _check_options(source, estimator, interval, confidence, folds, domain, seed)
+    source, counts = aligned(source, counts)
     policy = as_probabilities(source, policy)
     if not isinstance(episodes, Episodes):
         from ibe_opt.offpolicy.reading import read_episodes
 
-        episodes = read_episodes(episodes, source, columns=columns, where=where, encoding=encoding, decimal=decimal)
+        reading = partial(read_episodes, columns=columns, where=where, encoding=encoding, decimal=decimal)
+        episodes = reading(episodes, source, missing=missing)
     episodes.check_fits(source)
     if episodes.logged_costs and not source.expected_rewards.any():
         source = replace(source, minimises=True)
@@ -111,29 +117,36 @@ def evaluate_episodes(
         steps = joined([_steps(source, *fold, by_arrival) for fold in zip(critics, parts, strict=True)])
         steps = estimators.without_critic(steps) if estimator in _WITHOUT_CRITIC else steps
         estimates = _BY_EPISODE[estimator](steps) + np.concatenate(list(map(_tail_corrections, critics, parts)))
-        weights, unseen_part = episode_weights(steps), unseen_error(steps)
-        error = float(np.sqrt(estimates.var(ddof=1) / len(estimates) + unseen_part**2))
-        if not np.isfinite([error, weights.max()]).all():
+        weights, by_step = episode_weights(steps), (cumulative_weights(steps), residuals(steps))
+        shortfall = shortfall_error(steps, *by_step)
+        weighted = weighted_error(steps, np.concatenate([part.pairs for part in parts]), *by_step)
+        value, error = float(estimates.mean()), float(np.sqrt(estimates.var(ddof=1) / len(estimates) + shortfall**2))
+        if not np.isfinite([error, weighted, weights.max()]).all():
             raise InputError("The importance weights overflow. Check the `propensity` column, or set a `horizon`.")
 
     critic = Critic(model, policy, jobs)
-    overlap = overlap_of(critic, stated)
-    ends = overlap.widened(*interval_of(interval, estimates, confidence, rng, unseen_part))
-    low, high = sorted(source.sign * end for end in ends)
+    caveats.check_time_limit(critic, stated)
+    overlap, ends = overlap_of(critic, stated), None
+    if not (withheld := tuple(caveats.against_an_interval(estimator, stated, critic, fitter))):
+        outcomes = Outcomes(fitter.source, fitter.surprises, bool(stated.terminated.any()))
+        rare = rare_events(critic, episodes.take(chosen), outcomes, overlap.never_taken, confidence)
+        margins = rare.margins(value, sampled_margins(interval, estimates, confidence, rng, shortfall), weighted)
+        ends = _ends(value, margins, rare, overlap, outcomes, source.sign)
     relative = weights / (weights.max() or 1.0)
     effective_size = float(relative.sum() ** 2 / (np.square(relative).sum() or 1.0))
     notes = (
+        *withheld,
         *episodes.notes,
         *fit.notes,
-        *_assumptions(source, episodes, stated, unknown, fitter.rewards_differ, estimator),
+        *_assumptions(source, episodes, stated, unknown, fitter.rewards_differ),
         *caveats.on_starts(source, stated),
         *caveats.on_endings(critic, stated),
         *caveats.on_overlap(source, overlap, effective_size),
     )
     undealt = np.argsort(np.concatenate(dealt))
     return EpisodeEvaluation(
-        value=source.sign * float(estimates.mean()) + 0.0,
-        interval=(low + 0.0, high + 0.0),
+        value=source.sign * value + 0.0,
+        interval=ends,
         standard_error=error,
         plug_in=source.sign * float(critic.values(0)[stated.states[stated.layout.first]].mean()) + 0.0,
         effective_sample_size=effective_size,
@@ -155,6 +168,17 @@ def evaluate_episodes(
         estimates=source.sign * estimates[undealt],
         weights=weights[undealt],
     )
+
+
+def _ends(
+    value: float, margins: Floats, rare: RareEvents, overlap: Overlap, outcomes: Outcomes, sign: float
+) -> tuple[float, float]:
+    """The interval in the user's sign, allowing for actions that are never logged, within the values that can be."""
+    low, high = value - margins[0], value + margins[1]
+    (below, above), (least, greatest) = overlap.widened(low, high), outcomes.value_range()
+    low, high = max(min(low - rare.excluded[0], below), least), min(max(high + rare.excluded[1], above), greatest)
+    low, high = sorted(float(sign * end) + 0.0 for end in (min(low, value), max(high, value)))
+    return low, high
 
 
 def _check_options(
@@ -221,21 +245,13 @@ def _tail_corrections(critic: Critic, episodes: Episodes) -> Floats:
     return corrections
 
 
-def _assumptions(
-    source: MDP, logged: Episodes, used: Episodes, unknown: int, rewards_differ: bool, estimator: str
-) -> Iterator[str]:
+def _assumptions(source: MDP, logged: Episodes, used: Episodes, unknown: int, rewards_differ: bool) -> Iterator[str]:
     if unknown and source.n_actions > 1:
         yield (
             f"{unknown:,} steps have no `propensity`, so it is estimated as the action's frequency in its state. "
             "That assumes that the logged choices depended on the state alone."
         )
-    if used.from_source.any():
-        yield (
-            f"{np.count_nonzero(used.from_source):,} source episodes are reweighted to the estimate of the target. "
-            "They measure the value in that estimate, so the interval leaves out its error, and any move that the "
-            "source lacks."
-        )
-    elif left_out := np.count_nonzero(logged.from_source):
+    if not used.from_source.any() and (left_out := np.count_nonzero(logged.from_source)):
         yield f"{left_out:,} source episodes are left out: reweighted, they could only repeat the plug-in value."
     if source.horizon is not None and (longer := np.count_nonzero(logged.layout.lengths > source.horizon)):
         yield f"{longer:,} episodes outlast the horizon of {source.horizon:,}. Later steps only inform the critic."
@@ -243,6 +259,7 @@ def _assumptions(
         yield "The model states rewards, so the logged costs count as negative rewards."
     if rewards_differ:
         name = "costs" if source.minimises else "rewards"
-        yield f"The logged {name} differ from the model's. Both values go by the logged ones."
-    if estimator == "drae":
-        yield "DRaE is biased, often by half the value or more, and its interval is not one for the policy's value."
+        yield (
+            f"The logged {name} differ from the model's. Both values go by the logged ones, and no interval allows for "
+            "a greater difference than any that was logged."
+        )

@@ -35,10 +35,11 @@ class Fitter:
             found = entries.positions(pattern, episodes.pairs, episodes.next_states)
         self._pattern, self._entries = pattern, found.astype(np.intp)
         stated = source.rewards.at(entries.entry_rows(pattern), pattern.indices)
-        self._source, stated = self._with_gaps_filled(source, stated) if new.any() else (source, stated)
+        self.source, stated = self._with_gaps_filled(source, stated)
         surprise = episodes.rewards - stated[self._entries]
         self.rewards_differ = bool(np.abs(surprise).max() > _SAME_REWARD * np.abs(episodes.rewards).max())
         self._surprise = surprise
+        self.surprises = (float(surprise.min()), float(surprise.max())) if self.rewards_differ else (0.0, 0.0)
         self._other, self._logged = as_counts(source, counts), self._tally(~episodes.from_source)
         # A case's `target` may well name the same file as the episodes.
         logged = self._logged[0]
@@ -56,6 +57,10 @@ class Fitter:
         tallies = (self._tally(in_target & (np.bincount(part, minlength=len(in_target)) == 0)) for part in held_out)
         return [self._fit(logged if other is None else other + logged, logged, shift)[0] for logged, shift in tallies]
 
+    def with_unlogged_moves(self, model: MDP) -> Bools:
+        """(S·A,): the pairs with a possible move in `model` that no target episode made."""
+        return entries.reduce_rows(model.kernel, entries.values_on(model.kernel, self._logged[0]) == 0) > 0
+
     def _tally(self, chosen: Bools) -> tuple[csr_array, Floats | None]:
         """The counts of some episodes' transitions, and each pair's total of logged less stated rewards."""
         rows = slice(None) if chosen.all() else self._episodes.layout.spread(chosen)
@@ -65,15 +70,19 @@ class Fitter:
         return entries.with_data(self._pattern, counts), surprise
 
     def _fit(self, counts: csr_array, logged: csr_array, surprise: Floats | None) -> tuple[MDP, Estimate]:
-        fit = self._estimator(self._source, counts)
+        fit = self._estimator(self.source, counts)
         if surprise is None:
             return fit.mdp, fit
         shift = surprise / np.maximum(entries.reduce_rows(logged, logged.data), 1)
         return replace(fit.mdp, rewards=Rewards(by_pair=fit.mdp.expected_rewards + shift)), fit
 
     def _with_gaps_filled(self, source: MDP, stated: Floats) -> tuple[MDP, Floats]:
+        """A logged reward wins over one that a rule gives to a move for which the model states none."""
+        unstated = np.isnan(source.rewards.origin.stated.on(self._pattern))
+        if source.rewards.are_absent or not unstated.any():
+            return source, stated
         counts = np.bincount(self._entries, minlength=len(stated))
-        if not (gaps := np.flatnonzero(np.isnan(stated) & (counts > 0))).size:
+        if not (gaps := np.flatnonzero(unstated & (counts > 0))).size:
             return source, stated
         stated[gaps] = np.bincount(self._entries, self._episodes.rewards, len(stated))[gaps] / counts[gaps]
         places = (entries.entry_rows(self._pattern)[gaps], self._pattern.indices[gaps])

@@ -14,21 +14,24 @@ _CONVINCING_VISITS = 30
 _ROUNDED_TOTAL = 1e-3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Overlap:
     """
     Attributes
     ----------
     missing
         The share of the policy's discounted steps on pairs that were never logged.
+    never_taken : (S·A,)
+        The actions that the logging policy never takes.
     excluded
-        The discounted number of its steps on actions that the logging policy never takes, up to 1. No
-        reweighting reaches those, so what follows them may be worth anything from `least` to `greatest`.
+        The discounted number of the policy's steps on those, up to 1. No reweighting reaches them, so what follows
+        them may be worth anything from `least` to `greatest`.
     example
         The most visited of those pairs.
     """
 
     missing: float
+    never_taken: Bools
     excluded: float = 0.0
     least: float = 0.0
     greatest: float = 0.0
@@ -44,15 +47,16 @@ def overlap_of(critic: Critic, episodes: Episodes) -> Overlap:
     mdp = critic.mdp
     samples = np.bincount(episodes.pairs, minlength=len(mdp.active))
     if not (unlogged := mdp.active & (samples == 0)).any():
-        return Overlap(0.0)
+        return Overlap(0.0, unlogged)
     visits, least, greatest = np.zeros(len(samples)), 0.0, 0.0
     for step, at_step in discounted_visits(critic, mdp.kernel, episodes.states[episodes.layout.first], np.ones(1)):
         visits += at_step
         action_values = critic.action_values(step)
         least, greatest = min(least, action_values.min()), max(greatest, action_values.max())
-    excluded = visits * (unlogged & np.repeat(_fully_seen(episodes, samples), mdp.n_actions))
-    missing = float(visits[unlogged].sum() / visits.sum())
-    return Overlap(missing, min(1.0, float(excluded.sum())), float(least), float(greatest), int(excluded.argmax()))
+    never_taken = unlogged & np.repeat(_fully_seen(episodes, samples), mdp.n_actions)
+    excluded, missing = visits * never_taken, float(visits[unlogged].sum() / visits.sum())
+    share = min(1.0, float(excluded.sum()))
+    return Overlap(missing, never_taken, share, float(least), float(greatest), int(excluded.argmax()))
 
 
 def _fully_seen(episodes: Episodes, samples: np.ndarray) -> Bools:

@@ -1,23 +1,27 @@
 """Reads logged episodes, and refuses those that cannot have happened."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.data.missing import Missing, as_missing, null_cells, spelt_missing
 from ibe_opt.data.reading import read_table
+from ibe_opt.data.spelling import END, as_seen
 from ibe_opt.data.table import Table
-from ibe_opt.data.transitions import END
 from ibe_opt.errors import InputError
+from ibe_opt.labels import Labels
 from ibe_opt.mdp import MDP, check_mdp
+from ibe_opt.offpolicy import unused_columns
 from ibe_opt.offpolicy.episodes import Episodes
 from ibe_opt.offpolicy.layout import Layout
 
 _REQUIRED = ("episode", "state")
-_OPTIONAL = ("next_state", "step", "reward", "cost", "terminated", "truncated", "propensity", "domain")
+_OPTIONAL = ("next_state", "step", "reward", "cost", "terminated", "truncated", "propensity", "domain", "count")
 _ROUNDING = 1e-6
 # Enough steps to tell a column of costs from one of rewards.
 _SIGN_SAMPLE = 20_000
@@ -31,6 +35,7 @@ def read_episodes(
     where: Mapping[str, Any] | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
+    missing: str | Sequence[str] | None = None,
 ) -> Episodes:
     """Read a table with one row a step, in any order, or a local Minari dataset.
 
@@ -40,6 +45,9 @@ def read_episodes(
         A CSV or Parquet file, a data frame, a Minari dataset or its folder.
     mdp
         Gives the labels, the actions of each state and the terminal states.
+    missing
+        Spellings of a missing state or action; by default the usual ones, such as NA, that the model lacks as labels.
+        An episode is cut short before its first step with such a cell.
     """
     check_mdp("mdp", mdp)
     columns = columns or {}
@@ -56,37 +64,58 @@ def read_episodes(
         )
     if not len(table):
         raise InputError(f"{table.name} holds no steps. Give episodes, or evaluate the policy in the model alone.")
-    for names in (("reward", "cost"), ("terminated",)):
-        if table.unused and not any(name in table or name in columns for name in names):
-            raise InputError(
-                f"{table.name} has no column `{names[0]}`, and does not use {', '.join(table.unused[:20])}. Name the "
-                f"right one with `columns: {{{names[0]}: HEADER}}`, or give null there to go by the model."
-            )
+    unused_columns.check_outcomes(table)
+    if mdp.n_actions > 1:
+        unused_columns.check_propensities(table)
+    if "count" in table:
+        advice = "Give each episode its own rows, or, if this does not count episodes, add `columns: {count: null}`."
+        table.refuse("count", table.numbers("count", empty=True) > 1, advice)
     table.encode(*(name for name in ("episode", "terminated", "truncated") if name in table))
-    return _Reader(table, mdp).episodes()
+    return _Reader(table, mdp, as_missing(missing)).episodes()
 
 
 class _Reader:
     """Works on arrays in the order of episode and step; `order` leads back to the table's rows."""
 
-    def __init__(self, table: Table, mdp: MDP) -> None:
-        self.table, self.mdp, self.notes = table, mdp, list(table.notes)
+    def __init__(self, table: Table, mdp: MDP, missing: Missing) -> None:
+        self.table, self.mdp, self.missing, self.notes = table, mdp, missing, list(table.notes)
         self.closing: Table | None = None
-        self.names, episode = _episode_numbers(table)
+        self.names, episode = _episode_numbers(table, missing)
         self.layout = Layout(np.bincount(episode))
         self.order = _order(table, episode, self.layout, self.names)
-        visited = table.indices("state", mdp.states)[self.order]
+        unused_columns.check_times(table, self.order, self.layout)
+        visited = self._indices("state", mdp.states)
         if "next_state" in table:
-            self.states, self.next_states = visited, table.indices("next_state", mdp.states)[self.order]
+            self.states, self.next_states = visited, self._indices("next_state", mdp.states)
         else:
             self.states, self.next_states = np.delete(visited, self.layout.last), np.delete(visited, self.layout.first)
             self._set_closing_rows_aside()
+        self.actions = self._indices("action", mdp.actions) if "action" in table else np.zeros_like(self.states)
+        self.flagged = self._ending("terminated")
+        self._ending("truncated")
+        if min(self.states.min(), self.actions.min(), self.next_states.min()) < 0:
+            self._cut_before_missing_cells()
+
+    def _indices(self, column: str, labels: Labels) -> Ints:
+        """Each row's position among `labels`; −1 where it is missing."""
+        table = self.table
+        absent = spelt_missing(table, column, self.missing, labels) | null_cells(table, column, self.missing, labels)
+        if not absent.any():
+            return table.indices(column, labels)[self.order]
+        found = np.full(len(table), -1)
+        found[~absent] = table.select(~absent).indices(column, labels)
+        return found[self.order]
+
+    def _blank(self, table: Table, column: str) -> Bools:
+        labels = self.mdp.actions if column == "action" else None
+        return table.empty(column) | spelt_missing(table, column, self.missing, labels)
 
     def _set_closing_rows_aside(self) -> None:
         """Without `next_state`, each episode closes with a row of its final state, which is no step."""
         table, closing = self.table, self.order[self.layout.last]
+        self.closing = table.select(closing)
         column = next((name for name in ("action", "reward", "cost") if name in table), "reward")
-        acting = closing[~table.empty(column)[closing]] if column in table else closing
+        acting = closing[~self._blank(self.closing, column)] if column in table else closing
         if len(acting):
             unused = f" (unused: {', '.join(table.unused[:20])})" if table.unused else ""
             raise InputError(
@@ -96,44 +125,69 @@ class _Reader:
             )
         if (alone := self.layout.lengths == 1).any():
             raise InputError(f"{table.locate(closing[alone].min())}: this episode has no step. Remove its row.")
-        steps = np.delete(self.order, self.layout.last)
-        self.closing = table.select(closing)
         for name in filter(table.__contains__, ("reward", "cost")):
-            paid = np.nan_to_num(self.closing.numbers(name, empty=True)) != 0
-            self.closing.refuse(
-                name, paid, "This row closes its episode and is no step. Move that to the step that paid it."
+            filled = self.closing.select(~self._blank(self.closing, name))
+            paid = np.nan_to_num(filled.numbers(name, empty=True)) != 0
+            filled.refuse(name, paid, "This row closes its episode and is no step. Move that to the step that paid it.")
+        self._keep(np.delete(self.order, self.layout.last), self.layout.lengths - 1)
+
+    def _keep(self, rows: Ints, lengths: Ints) -> None:
+        self.table, self.order, self.layout = self.table.select(rows), np.arange(len(rows)), Layout(lengths)
+
+    def _cut_before_missing_cells(self) -> None:
+        """What follows a gap cannot be weighted or dated, so the episode counts as truncated there."""
+        layout, table = self.layout, self.table
+        if (lost := self.flagged & (self.next_states[layout.last] < 0)).any():
+            raise InputError(
+                f"{table.locate(self.order[layout.last[lost]].min())}: the state in which this episode ends is "
+                "missing. Give it one, such as a terminal state of the model."
             )
-        self.table, self.order, self.layout = (
-            table.select(steps),
-            np.arange(len(steps)),
-            Layout(self.layout.lengths - 1),
+        absent = (self.states < 0) | (self.actions < 0) | (self.next_states < 0)
+        lengths = np.minimum.reduceat(np.where(absent, layout.step, layout.spread(layout.lengths)), layout.first)
+        kept, whole = layout.step < layout.spread(lengths), lengths == layout.lengths
+        opening = f"{table.locate(self.order[absent].min())}: a state or action of this step is missing"
+        if not kept.any():
+            raise InputError(f"{opening}, as in every episode's first. Fill those in, or correct `missing`.")
+        self.notes.append(
+            f"{opening}. {np.count_nonzero(~whole):,} episodes are cut short before such a step, which leaves out "
+            f"{np.count_nonzero(~kept):,} steps. That assumes that cells go missing whatever happened."
         )
+        self.states, self.actions, self.next_states = self.states[kept], self.actions[kept], self.next_states[kept]
+        self.names, self.flagged = self.names[lengths > 0], (self.flagged & whole)[lengths > 0]
+        self._keep(self.order[kept], lengths[lengths > 0])
 
     def episodes(self) -> Episodes:
-        table, mdp, last = self.table, self.mdp, self.layout.last
-        states, next_states = self.states, self.next_states
-        pairs = states.astype(np.intp) * mdp.n_actions
-        if "action" in table:
-            pairs += table.indices("action", mdp.actions)[self.order]
-        terminated = self._ending("terminated") | mdp.terminal[next_states[last]]
-        self._ending("truncated")
-        self._check_path(states, pairs, next_states)
-        rewards = self._rewards(pairs, next_states)
+        mdp, last, next_states = self.mdp, self.layout.last, self.next_states
+        pairs = self.states.astype(np.intp) * mdp.n_actions + self.actions
+        self._check_path(self.states, pairs, next_states)
         if mdp.states[-1] == END:
-            next_states[last[terminated & ~mdp.terminal[next_states[last]]]] = mdp.n_states - 1
+            ended = self.flagged if "terminated" in self.table else self._ended_by_the_model(pairs[last])
+            next_states[last[ended & ~mdp.terminal[next_states[last]]]] = mdp.n_states - 1
         return Episodes(
             self.layout,
             mdp.n_actions,
             pairs,
             next_states.astype(np.intp),
-            rewards,
+            self._rewards(pairs, next_states),
             self._propensities(),
-            terminated,
+            self.flagged | mdp.terminal[next_states[last]],
             self._from_source(),
             self.names,
             tuple(self.notes),
-            logged_costs="cost" in table,
+            logged_costs="cost" in self.table,
         )
+
+    def _ended_by_the_model(self, pairs: Ints) -> Bools:
+        """(E,): the last steps that surely end their episode, in a model whose moves, not its states, end them."""
+        mdp, last = self.mdp, self.layout.last
+        chances = entries.reduce_rows(mdp.kernel, mdp.kernel.data * (mdp.kernel.indices == mdp.n_states - 1))[pairs]
+        sure = chances > 1 - _ROUNDING
+        if (unsure := (chances > 0) & ~sure & ~mdp.terminal[self.next_states[last]]).any():
+            raise InputError(
+                f"{self.table.locate(self.order[last[unsure]].min())}: in the model this state and action may end the "
+                "episode, and the log does not say whether they did. Add a `terminated` column."
+            )
+        return sure
 
     def _refuse(self, column: str, wrong: Bools, advice: str) -> None:
         if wrong.any():
@@ -149,7 +203,10 @@ class _Reader:
         self._refuse(
             column, flags, ", but the episode has later steps. Give them another `episode`, or clear the flag."
         )
-        return at_end if self.closing is None else at_end | self.closing.flags(column)
+        if self.closing is not None:
+            filled = ~self._blank(self.closing, column)
+            at_end[filled] |= self.closing.select(filled).flags(column)
+        return at_end
 
     def _check_path(self, states: Ints, pairs: Ints, next_states: Ints) -> None:
         mdp = self.mdp
@@ -215,14 +272,15 @@ def _in_source(table: Table) -> Bools:
     return coded.having([text == "source" for text in texts])
 
 
-def _episode_numbers(table: Table) -> tuple[np.ndarray, Ints]:
+def _episode_numbers(table: Table, missing: Missing) -> tuple[np.ndarray, Ints]:
     """The episodes' names, in an order that does not depend on the rows', and each row's position among them."""
     coded = table.coded("episode")
-    if "" in coded.texts:
-        table.refuse("episode", table.empty("episode"), "Give each row its episode.")
-    ordered = sorted(sorted(dict.fromkeys(coded.texts)), key=len)
+    texts = list(map(as_seen, coded.texts))
+    nameless = table.empty("episode") | spelt_missing(table, "episode", missing, None)
+    table.refuse("episode", nameless, "Give each row its episode. If that is its name, add `missing: []`.")
+    ordered = sorted(sorted(dict.fromkeys(texts)), key=len)
     position = dict(zip(ordered, range(len(ordered)), strict=True))
-    names, numbers = np.array(ordered, dtype=object), np.array([position[text] for text in coded.texts])
+    names, numbers = np.array(ordered, dtype=object), np.array([position[text] for text in texts])
     if "domain" not in table:
         return names, numbers[coded.codes]
     # Each domain may number its episodes from the start.
@@ -253,6 +311,6 @@ def _order(table: Table, episode: Ints, layout: Layout, names: np.ndarray) -> In
         )
     domain = ", give all its rows one `domain`" if "domain" in table else ""
     raise InputError(
-        f"{opening} has no step {expected:.0f}. Add the missing rows{domain}, or number each episode's steps from "
-        f"{start:.0f}."
+        f"{opening} has no step {expected:.0f}. Each row is one step of the model, numbered from {start:.0f}: add the "
+        f"missing rows{domain}, or end the episode before the gap."
     )

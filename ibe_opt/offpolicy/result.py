@@ -19,6 +19,10 @@ class EpisodeEvaluation:
 
     Attributes
     ----------
+    interval
+        None where no interval holds its level; a note then says why.
+    standard_error
+        The noise that the log shows. Rare events make `interval` wider than a multiple of it.
     plug_in
         The policy's value in the model estimated from all the data.
     effective_sample_size, largest_weight
@@ -30,7 +34,7 @@ class EpisodeEvaluation:
     """
 
     value: float
-    interval: tuple[float, float]
+    interval: tuple[float, float] | None
     standard_error: float
     plug_in: float
     effective_sample_size: float
@@ -54,7 +58,7 @@ class EpisodeEvaluation:
 
     def to_dict(self) -> dict[str, Any]:
         shown = {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
-        return shown | {"interval": list(self.interval), "notes": list(self.notes)}
+        return shown | {"interval": self.interval and list(self.interval), "notes": list(self.notes)}
 
     def to_frame(self) -> pd.DataFrame:
         """Each episode's own estimate, whose mean is `value`, and its importance weight."""
@@ -63,10 +67,13 @@ class EpisodeEvaluation:
         return pd.DataFrame({"episode": self.names.tolist(), "estimate": self.estimates, "weight": self.weights})
 
     def summary_rows(self) -> list[tuple[str, str]]:
-        name, (low, high) = "cost" if self.minimises else "value", self.interval
+        name, interval = "cost" if self.minimises else "value", ("Interval", "none; see the notes")
+        if self.interval is not None:
+            low, high = self.interval
+            interval = (f"{100 * self.confidence:g}% interval", f"{low:.6g} to {high:.6g} ({self.interval_method})")
         return [
             (name.capitalize(), f"{self.value:.6g} ({self.estimator.replace('_', ' ')})"),
-            (f"{100 * self.confidence:g}% interval", f"{low:.6g} to {high:.6g} ({self.interval_method})"),
+            interval,
             (f"Plug-in {name}", f"{self.plug_in:.6g} ({self.method} estimate)"),
             ("Episodes", f"{self.episodes:,}, with {self.steps:,} steps; {self.truncated:,} truncated"),
             ("Effective sample size", f"{self.effective_sample_size:,.1f}"),

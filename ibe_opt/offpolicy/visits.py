@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, eye_array
+from scipy.sparse import csr_array, eye_array
 from scipy.sparse.linalg import bicgstab, spsolve
 
-from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.offpolicy.critic import Critic
 from ibe_opt.offpolicy.episodes import Episodes
+from ibe_opt.offpolicy.moves import Moves
 
 _NEGLIGIBLE = 1e-7
 # At discount 1 an estimate may hold a loop without an exit, whose visits have no finite total.
@@ -76,21 +76,11 @@ def tail_corrections(critic: Critic, episodes: Episodes) -> Floats:
     The critic's error there is the mean Bellman residual of each pair, times the visits to it after the logs
     stop. Every logged step of a pair measures that residual, so the correction also carries its uncertainty.
     """
-    mdp, pairs, layout = critic.mdp, episodes.pairs, episodes.layout
-    if not (cut_off := share_cut_off(episodes, mdp.horizon)).any():
+    if not (cut_off := share_cut_off(episodes, critic.mdp.horizon)).any():
         return np.zeros(len(episodes))
-    samples = np.bincount(pairs, minlength=mdp.kernel.shape[0])
-    per_sample = len(episodes) / np.maximum(samples, 1)
-    # One column past the states stands for termination, which is worth 0.
-    arrivals = episodes.next_states.copy()
-    arrivals[layout.last[episodes.terminated]] = mdp.n_states
-    moves = csr_array((np.ones(len(pairs)), (pairs, arrivals)), shape=(len(per_sample), mdp.n_states + 1))
-    # The visits follow the log's own frequencies, since the critic's model is in doubt. That counts as one more step.
-    followed = diags_array(1 / (samples + 1)) @ (moves[:, :-1] + mdp.kernel)
-    movers = entries.entry_rows(moves)
-    by_pair, by_move = np.zeros(len(per_sample)), np.zeros(moves.nnz)
-    for step, visits in discounted_visits(critic, followed, episodes.states[layout.first], cut_off):
-        weights, ahead = visits * per_sample, np.append(critic.values(step + 1), 0.0)
-        by_pair += weights
-        by_move += weights[movers] * (mdp.discount * ahead[moves.indices] - critic.action_values(step)[movers])
-    return layout.totals(by_pair[pairs] * episodes.rewards + by_move[entries.positions(moves, pairs, arrivals)])
+    moves, layout = Moves(episodes, critic.mdp), episodes.layout
+    visits, changes = np.zeros(len(moves.samples)), np.zeros(len(moves.pairs))
+    for step, at_step in discounted_visits(critic, moves.kernel, episodes.states[layout.first], cut_off):
+        visits += at_step
+        changes += at_step[moves.pairs] * moves.changes(critic, step)
+    return len(episodes) * layout.totals(moves.residuals(visits, changes))

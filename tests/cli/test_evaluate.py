@@ -95,6 +95,22 @@ def test_a_column_named_twice_in_where_matches_either_value(tmp_path):
     assert run_json(*arguments, "--where", "next_state=won", "--where", "next_state=lost")["episodes"] == 20
 
 
+def test_an_estimator_without_an_interval_prints_none(tmp_path):
+    arguments = ("evaluate", gamble(tmp_path), *policy(tmp_path, ("start", "risky")), *episodes(tmp_path))
+    arguments += ("--estimator", "per_decision")
+    shown = run(*arguments)
+    assert run_json(*arguments)["interval"] is None
+    assert "% interval" not in shown.stdout and "There is no interval" in shown.stderr
+
+
+def test_missing_cells_can_be_spelt(tmp_path):
+    rows = [(1, "start", "safe", "done"), (2, "start", "safe", "done"), (3, "start", "unknown", "done")]
+    logged = write_csv(tmp_path / "episodes.csv", "episode,state,action,next_state", rows)
+    arguments = ("evaluate", gamble(tmp_path), *policy(tmp_path, ("start", "safe")), "--episodes", logged)
+    assert "line 4" in run(*arguments, status=2).stderr
+    assert run_json(*arguments, "--missing", "unknown")["episodes"] == 2
+
+
 def test_a_column_can_be_done_without_but_not_mapped_twice(tmp_path):
     logged = episodes(tmp_path, EPISODES.replace("terminated", "ward"))
     arguments = ("evaluate", gamble(tmp_path), *policy(tmp_path, ("start", "risky")), *logged)

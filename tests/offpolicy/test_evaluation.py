@@ -198,10 +198,21 @@ def test_notes_on_starts_and_endings():
     frame = logged(target, behaviour, 30).to_frame(target)
     assert not has_note(evaluate_episodes(source, policy, frame), "`initial`")
     assert has_note(evaluate_episodes(replace(source, initial=np.full(49, 1 / 49)), policy, frame), "`initial`")
-    flagged = frame.assign(terminated=frame["truncated"], truncated=False)
+    frame = frame[(frame["episode"] > 0) | (frame["step"] < 5)]
+    flagged = frame.assign(terminated=frame["episode"] != frame["episode"].shift(-1), truncated=False)
     ended = evaluate_episodes(replace(source, horizon=None), behaviour, flagged, estimator="per_decision")
     assert ended.value == pytest.approx((frame["reward"] * 0.95 ** frame["step"]).sum() / 30)
     assert has_note(ended, "`terminated` where the model goes on")
+
+
+def test_a_time_limit_flagged_as_an_end_is_asked_about():
+    source, target, behaviour, policy = grid_transfer()
+    frame, endless = logged(target, behaviour, 30).to_frame(target), replace(source, horizon=None)
+    done = frame.assign(terminated=frame["truncated"]).drop(columns="truncated")
+    with pytest.raises(ibe.InputError, match=r"as at a time limit.*`horizon: 15`"):
+        evaluate_episodes(endless, policy, done)
+    for model, options in ((source, {}), (endless, {"columns": {"terminated": None}})):
+        assert evaluate_episodes(model, policy, done, **options).value == evaluate_episodes(model, policy, frame).value
 
 
 def test_a_large_sparse_model_at_discount_one():
@@ -241,20 +252,20 @@ def test_weights_that_overflow_are_refused():
         evaluate_episodes(source, policy, frame)
 
 
-def test_weight_that_the_log_lacks_widens_the_interval():
+def test_weight_that_the_log_lacks_joins_the_standard_error():
     """The policy takes action 1 for 20 steps, which pays 20. One logged episode in a million does so."""
-    source = ibe.MDP.from_arrays([[[1.0], [1.0]]], [[0.0, 1.0]], discount=1, horizon=20)
-    result = evaluate_episodes(source, [1], logged(source, [[0.5, 0.5]], 30), estimator="per_decision")
-    textbook = stats.ttest_1samp(result.estimates, 0).confidence_interval()
-    assert textbook.high < 20 < result.interval[1]
+    target = ibe.MDP.from_arrays([[[1.0], [1.0]]], [[0.0, 1.0]], discount=1, horizon=20)
+    result = evaluate_episodes(target, [1], logged(target, [[0.5, 0.5]], 30), estimator="per_decision")
+    assert result.value + 2 * stats.sem(result.estimates) < 20 < result.value + 2 * result.standard_error
 
 
-def test_on_policy_episodes_get_the_textbook_interval():
-    _, target, behaviour, _ = random_transfer(0)
-    log = logged(target, behaviour, 25)
-    returns = log.layout.totals(log.rewards * target.discount**log.layout.step)
-    result = evaluate_episodes(target, behaviour, log, estimator="per_decision")
-    assert_allclose(result.interval, stats.ttest_1samp(returns, 0).confidence_interval())
+@pytest.mark.parametrize("interval", ["t", "bootstrap"])
+def test_many_ordinary_episodes_get_nearly_the_textbook_interval(interval):
+    source, target, behaviour, policy = random_transfer(0)
+    result = evaluate_episodes(source, policy, logged(target, behaviour, 3000), interval=interval)
+    low, high = stats.ttest_1samp(result.estimates, 0).confidence_interval()
+    assert result.interval[0] <= low + 1e-12 and high - 1e-12 <= result.interval[1]
+    assert np.ptp(result.interval) < 1.15 * (high - low)
 
 
 def test_a_fold_that_shows_an_endless_loop_is_judged_by_the_source():

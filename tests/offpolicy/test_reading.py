@@ -119,6 +119,94 @@ def test_the_last_next_state_is_never_guessed(read, rows, message):
         read(without("next_state", [HEADER, *rows]))
 
 
+@pytest.mark.parametrize("blank", ["NA", ".", "NaN"])
+def test_a_closing_row_may_spell_its_blanks(read, blank):
+    closing = [f"a,3,dead,{blank},{blank},,{blank},{blank}", f"b,2,new,{blank},{blank},,{blank},{blank}"]
+    log = read(without("next_state", [HEADER, *ROWS, *closing]))
+    assert (log.pairs.tolist(), log.terminated.tolist()) == ([0, 0, 2, 3, 1], [True, False])
+
+
+@pytest.mark.parametrize(("cell", "options"), [("NA", {}), (".", {}), ("-99", {"missing": ["-99"]})])
+@pytest.mark.parametrize(
+    "row", ["a,1,{},run,2,worn,false,0.5", "a,1,new,{},2,worn,false,0.5", "a,1,new,run,2,{},false,0.5"]
+)
+def test_an_episode_is_cut_short_before_a_missing_cell(read, row, cell, options):
+    log = read([HEADER, ROWS[0], row.format(cell), *ROWS[2:]], **options)
+    assert (log.pairs.tolist(), log.layout.lengths.tolist()) == ([0, 3, 1], [1, 2])
+    assert (log.rewards.tolist(), log.terminated.tolist()) == ([2, -1, -1], [False, False])
+    assert "line 3" in log.notes[0] and "leaves out 2 steps" in log.notes[0]
+
+
+def test_a_missing_state_between_rows_cuts_the_step_that_led_there(read):
+    rows = [ROWS[0], "a,1,NA,run,2,,false,0.5", *ROWS[2:], *CLOSING]
+    log = read(without("next_state", [HEADER, *rows]))
+    assert (log.names.tolist(), log.pairs.tolist(), log.propensities.tolist()) == (["b"], [3, 1], [0.75, 0.5])
+
+
+def test_what_cannot_be_missing(read):
+    with pytest.raises(ibe.InputError, match="line 4: the state in which this episode ends is missing"):
+        read([HEADER, *ROWS[:2], ROWS[2].replace("dead", "NA"), *ROWS[3:]])
+    with pytest.raises(ibe.InputError, match="line 5: `episode` is 'NA'"):
+        read([HEADER, *(row.replace("b,", "NA,") for row in ROWS)])
+    with pytest.raises(ibe.InputError, match="line 2: `action` is 'NA', but the model has no such action"):
+        read([HEADER, ROWS[0].replace("run", "NA"), *ROWS[1:]], missing=[])
+
+
+def test_na_is_a_label_where_the_model_has_it(read):
+    model = ibe.MDP.from_arrays([[[0.5, 0.5]], [[0.5, 0.5]]], [1, 2], discount=0.9, states=["EU", "NA"])
+    assert read(["episode,state,next_state", "1,EU,NA", "1,NA,NA"], model).next_states.tolist() == [1, 1]
+
+
+def test_names_that_look_alike_are_one_episode(read):
+    names = ["Ep 1", "Ep\xa01", "Ep 1", "Ep 2", "Ep 2"]
+    log = read(without("step", [HEADER, *(name + row[1:] for name, row in zip(names, ROWS, strict=True))]))
+    assert log.layout.lengths.tolist() == [3, 2]
+
+
+def staying(header, times):
+    return [f"episode,{header},state,action,reward,next_state,terminated", *(f"a,{t},new,run,2,new,0" for t in times)]
+
+
+@pytest.mark.parametrize(
+    ("header", "times", "message"),
+    [
+        ("year", [2001, 2002, 2003, 2006], "line 5: .*'year' moves by 3 .* usually by 1"),
+        ("date", ["2024-01-01", "2024-01-02", "2024-01-03", "2024-01-13"], "line 5: .* 10 days"),
+        ("time", [3, 2, 1], "line 3: .* moves by -1"),
+        ("jahr", [*range(12), 14], "line 14: .*'jahr' moves by 3"),
+    ],
+)
+def test_a_gap_in_an_unused_column_of_times_is_not_passed_over(read, header, times, message):
+    with pytest.raises(ibe.InputError, match=message):
+        read(staying(header, times))
+    assert len(read(staying(header, times), columns={"step": None}).pairs) == len(times)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [("date", ["2024-01-31", "2024-02-29", "2024-03-31"]), ("age", [40, 40, 41] * 5), ("ward", ["x", "y"])],
+)
+def test_even_times_and_covariates_are_left_out(read, header, cells):
+    assert len(read(staying(header, cells)).pairs) == len(cells)
+
+
+def test_propensities_and_counts_under_other_names_are_asked_about(read):
+    lines = [HEADER.replace("propensity", "pscore"), *ROWS]
+    with pytest.raises(ibe.InputError, match='propensity: "pscore"'):
+        read(lines)
+    assert np.isnan(read(lines, columns={"propensity": None}).propensities).all()
+    with pytest.raises(ibe.InputError, match="`count` is '7'"):
+        read([f"{HEADER},count", *(f"{row},7" for row in ROWS)])
+
+
+def test_a_move_that_ends_the_models_episode_needs_no_flag():
+    taxi = ibe.MDP.from_gymnasium("Taxi-v4", discount=0.9)
+    # With the passenger aboard at the destination, action 5 drops them off.
+    steps = {"episode": [0, 1], "state": [16, 16], "action": [5, 5], "next_state": [0, 0]}
+    log = read_episodes(steps, taxi)
+    assert (log.terminated.tolist(), log.rewards.tolist()) == ([True, True], [20, 20])
+
+
 def test_an_episode_in_two_domains_is_told_so(read):
     with pytest.raises(ibe.InputError, match="give all its rows one `domain`"):
         read([f"{HEADER},domain", f"{ROWS[0]},source", *(f"{row},target" for row in ROWS[1:])])

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from ibe_opt.offpolicy import estimators
-from ibe_opt.offpolicy.intervals import interval_of
+from ibe_opt.offpolicy.intervals import sampled_margins
 from ibe_opt.offpolicy.layout import Layout
 from ibe_opt.offpolicy.recursion import Steps, recurse
 
@@ -56,6 +56,10 @@ def test_self_normalised_numbers_are_the_estimate_plus_each_episodes_influence(s
     assert numbers.mean() == pytest.approx(weighted_estimate(steps, even), abs=1e-12)
     moved = [[weighted_estimate(steps, even + side * (alone - even)) for side in (1e-6, -1e-6)] for alone in np.eye(6)]
     assert_allclose(numbers - numbers.mean(), np.subtract(*np.transpose(moved)) / 2e-6, atol=1e-7)
+
+
+def interval_of(kind, sample, confidence, rng):
+    return sample.mean() + sampled_margins(kind, sample, confidence, rng, shortfall=0.0) * (-1, 1)
 
 
 def test_intervals_match_scipy_and_the_bernstein_formula():
