@@ -20,7 +20,7 @@ from ibe_opt.solvers.ipopt import solve_model
 
 
 def plain_solve(block: ibe.SideInformation, source: ibe.MDP, pair: int, counts: Floats) -> Floats:
-    row = ibe.Row(source, pair, destinations=np.flatnonzero(counts) if type(block) is ibe.Wasserstein else None)
+    row = ibe.Row(source, pair, receivers=counts > 0 if type(block) is ibe.Wasserstein else None)
     model = pyo.ConcreteModel()
     model.q = pyo.Var(range(source.n_states), bounds=(0, None), initialize=1 / source.n_states)
     model.simplex = pyo.Constraint(expr=sum(model.q.values()) == 1)

@@ -14,7 +14,7 @@ import pyomo.environ as pyo
 import ibe_opt as ibe
 from ibe_opt.environments.paper import built_in
 from ibe_opt.environments.synthetic import garnet
-from ibe_opt.planning.lp_nature import LinearNature
+from ibe_opt.planning.region_nature import RegionNature
 
 STEPS = 6
 REBUILT_PAIRS = 8
@@ -23,7 +23,7 @@ REBUILT_PAIRS = 8
 def compare(mdp: ibe.MDP, block: ibe.SideInformation) -> tuple[float, float, float]:
     """Seconds for one pair: to build and first solve, to re-solve, and to rebuild and solve."""
     rng, pairs = np.random.default_rng(0), np.flatnonzero(mdp.active).astype(np.uint32)
-    nature, solver = LinearNature(mdp, [block], None), pyo.SolverFactory("appsi_highs")
+    nature, solver = RegionNature(mdp, [block], "highs", None, 1), pyo.SolverFactory("appsi_highs")
     values, worth, ours, rebuilt = rng.normal(size=mdp.n_states), np.empty(len(pairs)), [], []
     for _ in range(STEPS):
         start = time.perf_counter()

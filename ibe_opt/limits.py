@@ -15,6 +15,8 @@ MAX_TRANSPORT_ARCS = 4_000_000
 MAX_EXPORTED_TRANSITIONS = 1_000_000
 # Variables in all the linear programs that robust planning keeps in HiGHS.
 MAX_LP_VARIABLES = 10_000_000
+# The same in the general engine, which keeps only the numbers in which the pairs differ.
+MAX_ENGINE_VARIABLES = 200_000_000
 # Variables in all the linear programs with which one block may tighten a certificate.
 MAX_CERTIFICATE_VARIABLES = 1_000_000
 # Models that a grid over a simulator’s parameters may build.

@@ -180,7 +180,7 @@ SolverOptions: Any = one_of(
     path=Label,
 )
 Estimators: Any = one_or_more(Literal["fast", "ipopt"], 1)
-Planners: Any = one_or_more(Literal["fast", "highs"], 1)
+Planners: Any = one_or_more(Literal["fast", "highs", "ipopt"], 1)
 
 
 class Solver(Section):

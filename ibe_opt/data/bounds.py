@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Floats
+from ibe_opt.data import unused
 from ibe_opt.data.keyed import KEYS, Keyed
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.table import Table
@@ -77,6 +78,7 @@ def read_graph(source: Any, states: Labels, *, directed: bool, notes: list[str],
     import networkx as nx
 
     table = read_table(source, ("state", "next_state"), ("weight",), **options)
+    unused.check_numbers(table, "weight")
     notes += table.notes
     if not len(table):
         raise InputError(f"{table.name} has no edges, so no probability could move. Add rows of state and next_state.")

@@ -11,18 +11,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ibe_opt import entries
+from ibe_opt.arrays import Floats, Ints
 from ibe_opt.estimation.problem import Method, Unseen, likelihood, needs_solving
-from ibe_opt.estimation.result import Estimate
+from ibe_opt.estimation.result import Estimate, Tight
 from ibe_opt.mdp import MDP, Support
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.parallel import worker_count
-from ibe_opt.solvers.dispatch import choose_solver
+from ibe_opt.solvers.dispatch import first_solver
 from ibe_opt.solvers.likelihood import Likelihood
 from ibe_opt.solvers.options import as_options
 
@@ -69,23 +71,32 @@ def estimate(
     problem = likelihood(
         source, counts, side_information, method=method, support=support, unseen=unseen, smoothing=smoothing, jobs=jobs
     )
-    everywhere = problem
-    problem = replace(problem, pairs=np.flatnonzero(needs_solving(problem, method, unseen)))
-    chosen = choose_solver(solver, {"fast": lambda: _fast_obstacle(everywhere), "ipopt": _ipopt_obstacle})
-    if len(problem.pairs) == len(problem.samples) and chosen == "fast":
-        rows = np.empty_like(problem.weights)
-    else:
-        rows = problem.weights.copy() if len(problem.pairs) else problem.weights
-    tight = None
-    if len(problem.pairs) and chosen == "fast":
-        from ibe_opt.solvers.fast import estimation as fast
+    needed = replace(problem, pairs=np.flatnonzero(needs_solving(problem, method, unseen)))
 
-        for part in _by_blocks(problem):
+    def fit(solver: str) -> tuple[Floats, Tight | None]:
+        kernels, general = _by_kernel(needed) if solver == "fast" else ([], needed.pairs)
+        if len(needed.pairs) == len(needed.samples):
+            rows = np.empty_like(needed.weights)
+        else:
+            rows = needed.weights.copy() if len(needed.pairs) else needed.weights
+        if solver == "ipopt":
+            from ibe_opt.solvers.ipopt import load_cyipopt
+
+            load_cyipopt()
+        tight = None
+        if len(general):
+            from ibe_opt.solvers.likelihood_general import GeneralSolver
+
+            route = GeneralSolver(replace(needed, pairs=general), rows, ipopt_options, jobs, scheduler)
+            (route.by_engine if solver == "fast" else route.by_ipopt)()
+            tight = Tight(general, route.tight)
+        for part in kernels:
+            from ibe_opt.solvers.fast import estimation as fast
+
             fast.solve(part, rows, jobs)
-    elif len(problem.pairs):
-        from ibe_opt.solvers import likelihood_ipopt
+        return rows, tight
 
-        tight = likelihood_ipopt.solve(problem, rows, options=ipopt_options, jobs=jobs, scheduler=scheduler)
+    (rows, tight), chosen = first_solver(solver, {name: partial(fit, name) for name in ("fast", "ipopt")})
     fitted = replace(problem.mdp, kernel=entries.with_data(problem.mdp.kernel, rows), notes=())
     return Estimate(fitted, method, chosen, source, problem, tight)
 
@@ -106,15 +117,25 @@ def estimation_model(
     The objective is the log-likelihood per sample, with the tie-break. Pairs that share variables with
     `pair` come with it.
     """
-    from ibe_opt.solvers.likelihood_model import likelihood_model, units
+    from ibe_opt.solvers.likelihood_model import likelihood_model
 
     problem = likelihood(
         source, counts, side_information, method=method, support=support, unseen=unseen, smoothing=smoothing
     )
-    if pair is not None:
-        wanted = source.as_pair(pair)
-        problem = replace(problem, pairs=next(unit for unit in units(problem) if wanted in unit))
-    return likelihood_model(problem)
+    return likelihood_model(problem, None if pair is None else source.as_pair(pair))
+
+
+def _by_kernel(problem: Likelihood) -> tuple[list[Likelihood], Ints]:
+    """The parts that a special kernel solves, and the other pairs."""
+    if not len(problem.pairs):
+        return [], problem.pairs
+    from ibe_opt.solvers.fast.estimation import has_kernel
+
+    parts = list(_by_blocks(problem))
+    general = [part.pairs for part in parts if not has_kernel(part.blocks)]
+    if general and any(block.groups(problem.mdp) is not None for block in problem.blocks):
+        return [], problem.pairs
+    return [part for part in parts if has_kernel(part.blocks)], np.sort(np.concatenate([problem.pairs[:0], *general]))
 
 
 def _by_blocks(problem: Likelihood) -> Iterator[Likelihood]:
@@ -127,17 +148,3 @@ def _by_blocks(problem: Likelihood) -> Iterator[Likelihood]:
     for number, chosen in enumerate(kinds.T):
         blocks = tuple(block for block, used in zip(problem.blocks, chosen, strict=True) if used)
         yield replace(problem, blocks=blocks, pairs=problem.pairs[kind == number])
-
-
-def _fast_obstacle(problem: Likelihood) -> str | None:
-    if not problem.blocks:
-        return None
-    from ibe_opt.solvers.fast import estimation as fast
-
-    return next(filter(None, (fast.obstacle(part.blocks) for part in _by_blocks(problem))), None)
-
-
-def _ipopt_obstacle() -> None:
-    from ibe_opt.solvers.ipopt import load_cyipopt
-
-    load_cyipopt()

@@ -84,7 +84,7 @@ def _moment(block: Moment, center: MDP, candidates: Bools) -> Bools:
         matrix = np.vstack([np.ones(len(features)), (features - features[0]).T])
         means, zeros = matrix @ center.kernel.data[row.entries], np.zeros(len(features))
         program = Program(zeros, csr_array(matrix), means, means, zeros, zeros + 1, zeros)
-        held = presolve.always_zero(presolve.equilibrated(program), np.flatnonzero(asked))
+        held = presolve.always_zero(presolve.scaled(program, len(zeros))[0], np.flatnonzero(asked))
         return np.isin(np.flatnonzero(asked), [] if held is None else held)
 
     return _row_by_row(center, candidates, pinned.any(axis=2).ravel(), forbids)

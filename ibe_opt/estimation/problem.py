@@ -8,6 +8,7 @@ import numpy as np
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.errors import check_choice
+from ibe_opt.estimation.counts import aligned
 from ibe_opt.estimation.forbidden import forbidden_entries
 from ibe_opt.estimation.support import centered, uniform_rows
 from ibe_opt.limits import MAX_DENSE_ENTRIES
@@ -29,7 +30,7 @@ def bound_to_source(side_information: Any, source: MDP) -> Blocks:
     def optimal_values() -> Floats:
         from ibe_opt.planning import plan
 
-        return plan(source, tolerance=1e-6).values
+        return plan(source).values
 
     return bind_blocks("side_information", side_information, source, optimal_values)
 
@@ -49,6 +50,7 @@ def likelihood(
     check_mdp("source", source)
     check_choice("method", method, ("pooled", "mle"))
     check_choice("unseen", unseen, ("source", "uniform"))
+    source, counts = aligned(source, counts)
     blocks = bound_to_source(side_information, source)
     too_large = source.kernel.shape[0] * source.n_states > MAX_DENSE_ENTRIES
     stays_listed = not blocks or (len(blocks) == 1 and type(blocks[0]) in _STAY_ON_THE_LISTED)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from ibe_opt import entries
-from ibe_opt.arrays import Bools, Floats
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.mdp import MDP
 from ibe_opt.models.box import BOX_BLOCKS, block_bounds
 from ibe_opt.models.side_information import block_names
@@ -23,6 +23,13 @@ if TYPE_CHECKING:
 _UNMOVED = 1e-7
 
 
+class Tight(NamedTuple):
+    """The pairs that were solved from compiled programs, and (blocks, S·A) where each block is at its limit."""
+
+    pairs: Ints
+    marks: Bools
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """`mdp` is the source with the estimated kernel, which stores every possible successor, even at 0."""
@@ -32,7 +39,7 @@ class Estimate:
     solver: str
     _source: MDP = field(repr=False)
     _problem: Likelihood = field(repr=False)
-    _tight: list[tuple[str, int]] | None = field(repr=False)
+    _tight: Tight | None = field(repr=False)
 
     @property
     def center(self) -> MDP:
@@ -60,16 +67,17 @@ class Estimate:
         problem, kernel = self._problem, self.mdp.kernel
         held = self._distance_from(problem.weights) > _UNMOVED
         binding = {}
-        for name, block in zip(block_names(problem.blocks), problem.blocks, strict=True):
+        for number, (name, block) in enumerate(zip(block_names(problem.blocks), problem.blocks, strict=True)):
             tight = block.applies(problem.mdp)
-            if self._tight is not None and len(problem.blocks) > 1:
-                tight = np.isin(np.arange(len(held)), [pair for owner, pair in self._tight if owner == name])
-            elif type(block) in BOX_BLOCKS and len(problem.blocks) > 1:
+            if type(block) in BOX_BLOCKS and len(problem.blocks) > 1:
                 floor, cap = block_bounds(problem.mdp, block)
                 touching = (kernel.data >= cap * (1 - _UNMOVED)) & (problem.weights > 0) & (cap < 1)
                 if floor is not None:
                     touching |= (kernel.data <= floor * (1 + _UNMOVED)) & (floor > 0)
                 tight = entries.reduce_rows(kernel, touching) > 0
+            if self._tight is not None and len(problem.blocks) > 1:
+                tight = tight.copy()
+                tight[self._tight.pairs] = self._tight.marks[number, self._tight.pairs]
             binding[name] = (held & tight).reshape(self.mdp.available.shape)
         return binding
 
@@ -84,6 +92,15 @@ class Estimate:
         center, source = self.center, self._source
         of_log = [*center.notes, *remarks(center.rewards, source.kernel, self.counts, center.active, center.minimises)]
         return (*notes, *(note for note in of_log if note not in source.notes))
+
+    def prices(self, state: object, action: object) -> dict[str, float]:
+        """Each of a pair's constraints by name, with what Σ f log q gains for each unit by which it is loosened.
+
+        An equation's price is for raising its right-hand side. The names are those of `estimation_model`.
+        """
+        from ibe_opt.solvers.prices import shadow_prices
+
+        return shadow_prices(self._problem, self.mdp.kernel.data, self.mdp.pair(state, action))
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each possible transition: its probability in the source, its count, estimate and reward."""

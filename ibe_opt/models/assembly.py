@@ -13,7 +13,7 @@ import pyomo.environ as pyo
 
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.mdp import MDP
-from ibe_opt.models.declarations import build_blocks
+from ibe_opt.models.declarations import build_blocks, check_components
 from ibe_opt.models.row import Row
 from ibe_opt.models.side_information import Blocks, SideInformation, block_names, group_numbers
 
@@ -26,7 +26,7 @@ class Assembly:
         self.blocks: Mapping[str, SideInformation] = dict(zip(block_names(blocks), blocks, strict=True))
         self.applies: Mapping[str, Bools] = {name: block.applies(mdp) for name, block in self.blocks.items()}
         self.groups: Mapping[str, Ints | None] = {name: group_numbers(side, mdp) for name, side in self.blocks.items()}
-        self._frames: dict[int, Any] = {}
+        self.frames: dict[int, Any] = {}
 
     def feasible_set(self, rows: Sequence[Row]) -> tuple[pyo.ConcreteModel, list[pyo.Block]]:
         """A model without an objective, and the part of it that holds each row's `q`."""
@@ -45,8 +45,10 @@ class Assembly:
                 if self.applies[name][row.pair]:
                     part.add_component(name, block := pyo.Block(concrete=True))
                     components = None if groups is None else shared.setdefault(int(groups[row.pair]), {})
-                    places.append((block, part.q, replace(row, shared_components=components, frames=self._frames)))
-            build_blocks(side, places)
+                    places.append((block, part.q, replace(row, shared_components=components, frames=self.frames)))
+            build_blocks(side.build, places)
+        for part, row in [*zip(parts, rows, strict=True), *[(model, rows[0])] * (len(rows) > 1)]:
+            check_components(part, row)
         return model, parts
 
     def worst_case_model(self, rows: Sequence[Row], values: Floats) -> pyo.ConcreteModel:
@@ -71,6 +73,6 @@ class Assembly:
 
 
 def interior_start(center: Floats) -> Floats:
-    """Inside the simplex, and never the center itself, where a distance has no derivative. Rows run down axis 0."""
-    ramp = np.linspace(1, 2, len(center))
-    return (0.9 * center.T + 0.1 * ramp / ramp.sum()).T
+    """Inside the simplex, and never the center itself, where a distance has no derivative."""
+    ramp = np.linspace(1, 2, center.shape[-1])
+    return 0.9 * center + 0.1 * ramp / ramp.sum()

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from operator import attrgetter, is_
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.core.base.component import ComponentBase
@@ -16,9 +16,6 @@ from pyomo.core.kernel.base import ICategorizedObject
 from ibe_opt.errors import IbeOptError, InputError
 from ibe_opt.models.row import Row
 
-if TYPE_CHECKING:
-    from ibe_opt.models.side_information import SideInformation
-
 _HONOURED = {pyo.Var, pyo.Constraint, pyo.Expression, pyo.Block}
 _DATA = {pyo.Param, pyo.Set, pyo.SetOf, pyo.RangeSet, pyo.BuildAction, pyo.BuildCheck, pyo.Suffix, pyo.ExternalFunction}
 _CONTAINERS = (list, tuple, set, frozenset)
@@ -27,34 +24,43 @@ _PYOMO_ATTRIBUTES = frozenset(vars(pyo.ConcreteModel()))
 _settings = attrgetter("_lb", "_ub", "_fixed", "_domain")
 
 
-def build_blocks(side: SideInformation, places: Sequence[tuple[pyo.Block, pyo.Var, Row]]) -> None:
-    """Build `side` in each (block, q, row). The pairs come together because a block may reach another's `q`."""
+def build_blocks(build: Callable[..., object], places: Sequence[tuple[pyo.Block, pyo.Var, Row]]) -> None:
+    """Call `build` on each (block, q, row). The pairs come together because a block may reach another's `q`."""
     before = [[(_settings(entry), entry.value) for entry in q.values()] for _, q, _ in places]
     for block, q, row in places:
         # A fresh Row, so that its dense arrays are freed as soon as it is built.
-        _check_returned(_built(side, block, q, copy(row)), block, row)
+        _check_returned(_built(build, block, q, copy(row)), block, row)
     for (block, q, row), settings in zip(places, before, strict=True):
         _state_bounds(block, q, settings, row)
-        _check_components(block, row)
         _check_special_names(block, row)
+
+
+def constraints_of(block: pyo.Block) -> list[Any]:
+    """The active constraints, nested ones too. Pyomo's own walk costs more than compiling a small block."""
+    found: list[Any] = []
+    for value in vars(block).values() if block.active else ():
+        if isinstance(value, pyo.Constraint) and value.parent_block() is block and value.active:
+            found += [constraint for constraint in value.values() if constraint.active]
+    return found + [constraint for inner in _nested(block) for constraint in constraints_of(inner)]
 
 
 def special(block: pyo.Block, name: str) -> Iterator[pyo.Expression]:
     """The `penalty` or `log_q` of a block, and those of the blocks that it holds through `as_block`."""
-    if isinstance(component := block.component(name), pyo.Expression):
+    if isinstance(component := vars(block).get(name), pyo.Expression):
         yield component
-    for inner in block.component_data_objects(pyo.Block, active=True) if _has_blocks(block) else ():
-        if getattr(inner, "is_side_information", False) and isinstance(found := inner.component(name), pyo.Expression):
-            yield found
+    for inner in _nested(block):
+        if getattr(inner, "is_side_information", False):
+            yield from special(inner, name)
 
 
-def _has_blocks(block: pyo.Block) -> bool:
-    return any(isinstance(value, pyo.Block) for value in vars(block).values())
+def _nested(block: pyo.Block) -> list[pyo.Block]:
+    blocks = [value for value in vars(block).values() if isinstance(value, pyo.Block) and value.parent_block() is block]
+    return [inner for value in blocks if value.active for inner in value.values() if inner.active]
 
 
-def _built(side: SideInformation, block: pyo.Block, q: pyo.Var, row: Row) -> object:
+def _built(build: Callable[..., object], block: pyo.Block, q: pyo.Var, row: Row) -> object:
     try:
-        return side.build(block, q, row)  # type: ignore[func-returns-value]
+        return build(block, q, row)
     except IbeOptError:
         raise
     except Exception as error:
@@ -66,28 +72,24 @@ def _built(side: SideInformation, block: pyo.Block, q: pyo.Var, row: Row) -> obj
 
 def _state_bounds(block: pyo.Block, q: pyo.Var, before: list[Any], row: Row) -> None:
     """Restate what a block did to `q` as its own constraints, since the next block would overwrite a bound."""
-    stated: dict[str, dict[Any, Any]] = {"q_lower": {}, "q_upper": {}, "q_fixed": {}}
-    for (j, entry), (settings, start) in zip(q.items(), before, strict=True):
-        if all(map(is_, _settings(entry), settings)):
-            continue
-        lower, upper, fixed, domain = settings
+    if all(all(map(is_, _settings(entry), settings)) for entry, (settings, _) in zip(q.values(), before, strict=True)):
+        return
+    stated = []
+    for (j, entry), ((lower, upper, fixed, domain), start) in zip(q.items(), before, strict=True):
         if not entry.is_continuous():
             raise _mistake(row, f"q[{j}] is an integer variable in {block.local_name}. Blocks need continuous ones.")
-        if (bound := entry.lower) is not None and bound is not lower:
-            stated["q_lower"][j] = (bound, entry, None)
-        if (bound := entry.upper) is not None and bound is not upper:
-            stated["q_upper"][j] = (None, entry, bound)
+        stated.append((entry.lower, entry, entry.upper))
         if entry.fixed and entry.value is not start:
-            stated["q_fixed"][j] = entry == entry.value
+            stated.append(entry == entry.value)
         elif entry.fixed and not fixed:
             raise _mistake(row, f"{block.local_name} fixes q[{j}] without a value. Write q[{j}].fix(VALUE).")
         entry.lower, entry.upper, entry.fixed = lower, upper, fixed
         if entry.domain is not domain:
             entry.domain = domain
         entry.set_value(start, skip_validation=True)
-    for name, constraints in stated.items():
-        if constraints:
-            block.add_component(name, pyo.Constraint(list(constraints), rule=constraints))
+    block.q_bounds = pyo.ConstraintList()
+    for constraint in stated:
+        block.q_bounds.add(constraint)
 
 
 def _check_returned(returned: object, block: pyo.Block, row: Row) -> None:
@@ -99,23 +101,14 @@ def _check_returned(returned: object, block: pyo.Block, row: Row) -> None:
         )
 
 
-def _check_components(block: pyo.Block, row: Row) -> None:
-    for name, value in vars(block).items():
-        if name in _PYOMO_ATTRIBUTES:
-            continue
-        if problem := _problem(value, block):
-            raise _mistake(row, f"{block.getname(fully_qualified=True, relative_to=_part(block))}.{name} {problem}")
-        if isinstance(value, pyo.Block) and value.ctype is pyo.Block:
-            for inner in value.values():
-                if inner.active:
-                    _check_components(inner, row)
-
-
-def _part(block: pyo.Block) -> pyo.Block:
-    """The pair's part of the model, which holds `q`."""
-    while block.parent_block() is not None and block.component("simplex") is None:
-        block = block.parent_block()
-    return block
+def check_components(block: pyo.Block, row: Row) -> None:
+    """Refuse whatever `block`, or a block in it, holds that the solvers would pass over."""
+    members = vars(block)
+    for name in sorted(members.keys() - _PYOMO_ATTRIBUTES):
+        if problem := _problem(members[name], block):
+            raise _mistake(row, f"{name if block.parent_block() is None else f'{block.name}.{name}'} {problem}")
+    for inner in _nested(block):
+        check_components(inner, row)
 
 
 def _problem(value: Any, block: pyo.Block) -> str | None:

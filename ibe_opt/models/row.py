@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import InputError
 from ibe_opt.labels import Labels
 from ibe_opt.mdp import MDP
@@ -20,13 +20,14 @@ from ibe_opt.models.parameters import Listed, is_by_pair
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """One pair of `mdp`. Arrays have length S and are indexed by next state, like `q`.
+    """One pair of `mdp`. `center` and `rewards` have length S, and are indexed by next state like `q`.
 
     Attributes
     ----------
-    destinations
-        When given, the only successors that can gain mass in an optimal row. A block may use it
-        to leave out variables.
+    receivers
+        When given, a mask of the only successors that can gain mass in an optimal row.
+    order
+        When given, the kernel's entries in the order of `q`, which is otherwise the states'.
     shared_components
         What the pairs of one group share; None for a block without `groups`.
     frames
@@ -35,7 +36,8 @@ class Row:
 
     mdp: MDP
     pair: int
-    destinations: Ints | None = None
+    receivers: Bools | None = None
+    order: Ints | None = None
     shared_components: dict[Hashable, Any] | None = field(default_factory=dict, repr=False)
     frames: dict[int, Any] = field(default_factory=dict, repr=False)
 
@@ -66,9 +68,9 @@ class Row:
         return self.mdp.actions[self.action]
 
     @property
-    def entries(self) -> slice:
+    def entries(self) -> Any:
         """Where this row lies in the kernel's `data` and `indices`."""
-        return slice(*self.mdp.kernel.indptr[self.pair : self.pair + 2])
+        return slice(*self.mdp.kernel.indptr[self.pair : self.pair + 2]) if self.order is None else self.order
 
     @property
     def successors(self) -> Ints:
@@ -77,7 +79,12 @@ class Row:
     @property
     def probabilities(self) -> Floats:
         """The center on the successors alone, in the order of `q`."""
-        return self.mdp.kernel.data[self.entries]
+        return self.of_entries(self.mdp.kernel.data.__getitem__)
+
+    @property
+    def receives(self) -> Bools:
+        """In the order of `q`: the successors that can gain mass. A block may leave out variables for the others."""
+        return np.ones(len(self.successors), dtype=bool) if self.receivers is None else self.receivers
 
     @cached_property
     def center(self) -> Floats:
@@ -91,12 +98,7 @@ class Row:
 
     def at(self, parameter: Any) -> Any:
         """This pair's part of a parameter: a float, or an array over next states if it is by transition."""
-        if labelled.is_labelled(parameter):
-            if id(parameter) not in self.frames:
-                self.frames[id(parameter)] = parameter, labelled.by_pair("a frame", parameter, self.mdp)
-            parameter = self.frames[id(parameter)][1]
-        if sparse.issparse(parameter):
-            parameter = Listed(parameter.tocsr())
+        parameter = self._in_order(parameter)
         if isinstance(parameter, Listed):
             stored = slice(*parameter.matrix.indptr[self.pair : self.pair + 2])
             values = np.full(self.mdp.n_states, parameter.elsewhere, dtype=np.float64)
@@ -105,6 +107,22 @@ class Row:
         if is_by_pair(parameter, self.mdp):
             return float(np.asarray(parameter)[self.state, self.action] if np.ndim(parameter) else parameter)
         return np.reshape(parameter, self.mdp.kernel.shape)[self.pair]
+
+    def along(self, parameter: Any) -> Floats:
+        """Like `at`, but always one number for each successor, in the order of `q`."""
+        return np.broadcast_to(self.at(parameter), self.mdp.n_states)[self.successors]
+
+    def take(self, by_state: Any) -> Any:
+        """The successors' rows of an array with a row for each state, in the order of `q`."""
+        return self.of_successors(np.asarray(by_state).__getitem__)
+
+    def of_successors(self, function: Callable[[Ints], Any]) -> Any:
+        """`function(successors)`. It must also take several pairs' successors, stacked along a first axis."""
+        return function(self.successors)
+
+    def of_entries(self, function: Callable[[Any], Any]) -> Any:
+        """`function(entries)`, likewise."""
+        return function(self.entries)
 
     def shared(self, key: Hashable, create: Callable[[], Any]) -> Any:
         """The component that the pairs of this group share under `key`; the first to ask creates it."""
@@ -116,6 +134,13 @@ class Row:
         if key not in self.shared_components:
             self.shared_components[key] = create()
         return self.shared_components[key]
+
+    def _in_order(self, parameter: Any) -> Any:
+        if labelled.is_labelled(parameter):
+            if id(parameter) not in self.frames:
+                self.frames[id(parameter)] = parameter, labelled.by_pair("a frame", parameter, self.mdp)
+            return self.frames[id(parameter)][1]
+        return Listed(parameter.tocsr()) if sparse.issparse(parameter) else parameter
 
     def _by_state(self, values: Floats) -> Floats:
         dense = np.zeros(self.mdp.n_states)

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from ibe_opt.models.row import Row
 
 if TYPE_CHECKING:
     import pyomo.environ as pyo
+
+_KNOWLEDGE = frozenset({"is_positional", "sort_keys", "limits_transport"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,20 @@ class SideInformation(ABC):
     """
 
     where: Any = field(default=None, kw_only=True, repr=False)
+
+    # True promises that `build` uses the keys of `q` only to tell its entries apart, in any order, and reads its data
+    # by position: `row.probabilities`, `row.take`, `row.along`. One run then serves pairs with different successors.
+    is_positional: ClassVar[bool] = False
+    # True if the block only limits how mass moves, so that, alone, it never has to move any where it is not wanted.
+    limits_transport: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """What a parent knows of its own set need not hold once a method is overridden."""
+        super().__init_subclass__(**options)
+        parent = super(cls, cls)
+        if any(callable(getattr(parent, name, None)) for name in vars(cls) if not name.startswith("__")):
+            for name in _KNOWLEDGE - vars(cls).keys():
+                setattr(cls, name, vars(SideInformation)[name])
 
     @abstractmethod
     def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
@@ -59,6 +75,11 @@ class SideInformation(ABC):
         """(S, A) or (S·A,): pairs with the same number share variables, and are solved in one model."""
         return None
 
+    def sort_keys(self, mdp: MDP, entries: Ints) -> Any:
+        """For a positional block: a key for each of the kernel's `entries` that sorts successors so that `build` takes
+        the same path for most pairs. None if it does in any order."""
+        return None
+
     def applies(self, mdp: MDP) -> Bools:
         """(S·A,): the active pairs that `where` selects."""
         if self.where is None:
@@ -82,14 +103,15 @@ class SideInformation(ABC):
         """This set as a component for any Pyomo model: `model.ball = side.as_block(model.q, row)`."""
         import pyomo.environ as pyo
 
-        from ibe_opt.models.declarations import build_blocks
+        from ibe_opt.models.declarations import build_blocks, check_components
 
         def no_values() -> Floats:
             raise InputError(f"In your own model, give {type(self).__name__} `values`, such as plan(mdp).values.")
 
         def rule(block: pyo.Block) -> None:
             block.is_side_information = True
-            build_blocks(self.bind(row.mdp, no_values), [(block, q, row)])
+            build_blocks(self.bind(row.mdp, no_values).build, [(block, q, row)])
+            check_components(block, row)
 
         return pyo.Block(rule=rule)
 

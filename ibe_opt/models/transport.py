@@ -99,12 +99,15 @@ def _lengths_from(graph: nx.DiGraph, origin: int, wanted: Ints) -> Floats:
     return whole[wanted]
 
 
+def check_arcs(count: int) -> None:
+    advice = "Give Wasserstein a sparse `graph`, or use `support: possible`."
+    check_size("Transport arcs of one pair", count, MAX_TRANSPORT_ARCS, advice)
+
+
 def direct_arcs(origins: Ints, destinations: Ints, distances: Floats) -> nx.DiGraph:
     """An arc from each origin to each other destination that it can reach."""
     import networkx as nx
 
-    advice = "Give Wasserstein a sparse `graph`, or use `support: possible`."
-    check_size("Transport arcs of one pair", distances.size, MAX_TRANSPORT_ARCS, advice)
     tails, heads = np.nonzero(np.isfinite(distances) & (origins[:, None] != destinations))
     graph = nx.DiGraph()
     graph.add_weighted_edges_from(
@@ -138,18 +141,19 @@ def add_flow(block: pyo.Block, q: pyo.Var, row: Row, graph: nx.DiGraph, radius: 
     # Cycles that cost nothing need an upper bound; at 2 it never binds.
     block.flow = pyo.Var(list(weights), bounds=(0, 2))
     successors, leaving, entering = dict(q.items()), defaultdict(list), defaultdict(list)
+    center = dict(zip(q, row.probabilities.tolist(), strict=True))
     for (tail, head), flow in block.flow.items():
         leaving[tail].append(flow)
         entering[head].append(flow)
 
     def balance(_: pyo.Block, j: int) -> Any:
         kept = sum(leaving[j], successors.get(j, 0))
-        return kept - sum(entering[j]) == float(row.center[j])
+        return kept - sum(entering[j]) == center.get(j, 0.0)
 
     # The simplex implies one balance, and Ipopt needs independent equations.
     nodes = sorted({*q, *leaving, *entering})
-    nodes.remove(int(np.argmax(row.center)))
+    nodes.remove(next(iter(q)))
     block.balance = pyo.Constraint(nodes, rule=balance)
-    costs = [weights[arc] * flow for arc, flow in block.flow.items() if weights[arc] > 0]
+    costs = [weights[arc] * flow for arc, flow in block.flow.items()]
     if costs and radius < np.inf:
         block.budget = pyo.Constraint(expr=sum(costs) <= radius)

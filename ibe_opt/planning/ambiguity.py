@@ -1,6 +1,7 @@
 """From a user's ambiguity set and choice of solver to a `Nature`."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from ibe_opt.arrays import Floats
@@ -12,10 +13,11 @@ from ibe_opt.models.side_information import Blocks, bind_blocks
 from ibe_opt.parallel import worker_count
 from ibe_opt.planning import fast_nature
 from ibe_opt.planning.nature import Nature
-from ibe_opt.solvers.dispatch import choose_solver
+from ibe_opt.solvers.dispatch import first_solver
 from ibe_opt.solvers.options import as_options
 
 Solvers = str | Sequence[str]
+PLANNERS = ("fast", "highs", "ipopt")
 DEFAULT_SOLVERS = ("fast", "highs")
 
 
@@ -33,7 +35,7 @@ def checked_ambiguity(mdp: MDP, ambiguity: Any, support: Support) -> tuple[MDP, 
     for block in blocks:
         if isinstance(block, LowDimensional):
             raise InputError(
-                f"{block.block_name()} is for estimation only: its set is not linear. Move it from `ambiguity` "
+                f"{block.block_name()} is for estimation only: its set is not convex. Move it from `ambiguity` "
                 "to `side_information`."
             )
         if block.groups(mdp) is not None:
@@ -51,9 +53,16 @@ def choose_nature(
     mdp, blocks = checked_ambiguity(mdp, ambiguity, support)
     highs_options = as_options("highs_options", highs_options)
     cores = worker_count(jobs)
-    name = choose_solver(solver, {"fast": lambda: fast_nature.obstacle(blocks), "highs": lambda: None})
-    if name == "fast" or not blocks:
-        return fast_nature.fast_nature(mdp, blocks, support, cores), name
-    from ibe_opt.planning.lp_nature import LinearNature
 
-    return LinearNature(mdp.on_support(support), blocks, highs_options), name
+    def compiled(name: Any) -> Nature:
+        if not blocks or (name == "fast" and fast_nature.has_kernel(blocks)):
+            return fast_nature.fast_nature(mdp, blocks, support, cores)
+        from ibe_opt.planning.region_nature import RegionNature
+
+        if name == "ipopt":
+            from ibe_opt.solvers.ipopt import load_cyipopt
+
+            load_cyipopt()
+        return RegionNature(mdp.on_support(support), blocks, name, highs_options, jobs)
+
+    return first_solver(solver, {name: partial(compiled, name) for name in PLANNERS})

@@ -51,11 +51,11 @@ def worst_case(
 def worst_case_model(
     mdp: MDP, ambiguity: Any, *, pair: Any = None, values: Any = None, support: Support = "possible"
 ) -> pyo.ConcreteModel:
-    """Nature's linear program for `pair`, a (state, action), or for all pairs at once.
+    """Nature's program for `pair`, a (state, action), or for all pairs at once.
 
     Its optimum is the pair's worst-case action value under `values`, by default the robust optimal ones.
     """
-    from ibe_opt.planning.lp_nature import natures_model
+    from ibe_opt.planning.region_nature import natures_model
 
     widened, blocks = checked_ambiguity(mdp, ambiguity, support)
     if pair is not None and (not isinstance(pair, tuple | list) or len(pair) != 2):

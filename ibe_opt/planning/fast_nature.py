@@ -196,14 +196,10 @@ NATURES: dict[type, Callable[[MDP, Blocks, Support, int], Nature]] = {
 }
 
 
-def obstacle(blocks: Blocks) -> str | None:
-    """Why no kernel solves exactly these blocks together."""
-    for block in blocks:
-        if type(block) not in NATURES:
-            return f"It has no algorithm for {block.block_name()}. Use `highs`."
-    if len({NATURES[type(block)] for block in blocks}) > 1:
-        return "It cannot combine total_variation with intervals or density ratios. Use `highs`."
-    return None
+def has_kernel(blocks: Blocks) -> bool:
+    """Whether one kernel solves exactly these blocks together."""
+    kinds = {NATURES.get(type(block)) for block in blocks}
+    return len(kinds) <= 1 and None not in kinds
 
 
 def fast_nature(mdp: MDP, blocks: Blocks, support: Support, cores: int) -> Nature:

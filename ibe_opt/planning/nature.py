@@ -81,6 +81,10 @@ class Nature(ABC):
         """(S·A,): for each pair, a bound on the mean magnitude of the reward, whichever row is chosen."""
         return entries.reduce_rows(self.mdp.kernel, np.abs(self.mdp.entry_rewards), np.maximum)
 
+    def sharpen(self) -> bool:
+        """Change to a slower and more exact way of solving, if there is one."""
+        return False
+
     def relaxed(self, values: Floats, discount: float, due: Floats, drift: float, toll: float) -> Floats:
         """Better values for the rewards less `toll`, where sweeps over the pairs `due` by `drift` are cheap."""
         return values

@@ -1,8 +1,15 @@
 """Chooses among the solvers that a user lists."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TypeVar
 
 from ibe_opt.errors import InputError, MissingExtraError, check_choice
+
+Result = TypeVar("Result")
+
+
+class Unsuited(InputError):
+    """This solver cannot solve the problem, though another might."""
 
 
 def solver_names(wanted: str | Sequence[str], valid: Collection[str]) -> list[str]:
@@ -13,18 +20,13 @@ def solver_names(wanted: str | Sequence[str], valid: Collection[str]) -> list[st
     return list(map(str, names))
 
 
-def choose_solver(wanted: str | Sequence[str], obstacles: Mapping[str, Callable[[], str | None]]) -> str:
-    """The first of `wanted` that is installed and can solve the problem.
-
-    `obstacles` has a function for each valid solver, which gives the reason that it cannot, or None.
-    """
+def first_solver(wanted: str | Sequence[str], attempts: Mapping[str, Callable[[], Result]]) -> tuple[Result, str]:
+    """The result and the name of the first of `wanted` that is installed and suited."""
     reasons, error = [], InputError
-    for name in solver_names(wanted, obstacles):
+    for name in solver_names(wanted, attempts):
         try:
-            reason = obstacles[name]()
-        except MissingExtraError as missing:
-            reason, error = str(missing), MissingExtraError
-        if reason is None:
-            return name
-        reasons.append(f"Solver `{name}` cannot be used. {reason}")
+            return attempts[name](), name
+        except (Unsuited, MissingExtraError) as obstacle:
+            error = MissingExtraError if isinstance(obstacle, MissingExtraError) else error
+            reasons.append(f"Solver `{name}` cannot be used. {obstacle}")
     raise error("\n".join(reasons))

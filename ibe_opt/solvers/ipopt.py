@@ -10,7 +10,8 @@ import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.errors import InfeasibleError, InputError, SolverError, import_extra
-from ibe_opt.solvers.program import OBJECTIVE, Program, compile_model
+from ibe_opt.solvers.compiler.expressions import compile_model
+from ibe_opt.solvers.program import OBJECTIVE, Program
 
 # Ipopt's own defaults relax the bounds, and then return negative probabilities.
 DEFAULT_OPTIONS: Mapping[str, Any] = {
@@ -84,7 +85,9 @@ def minimise(program: Program, options: Mapping[str, Any] | None = None, warm: A
     if warm is None:
         x, report = problem.solve(program.start)
     else:
-        x, report = problem.solve(warm.x, warm.row_multipliers, warm.lower_multipliers, warm.upper_multipliers)
+        # As lists, because cyipopt 1.5 compares each with `[]`.
+        multipliers = (each.tolist() for each in (warm.row_multipliers, warm.lower_multipliers, warm.upper_multipliers))
+        x, report = problem.solve(warm.x, *multipliers)
     message = report["status_msg"].decode()
     if report["status"] == _INVALID_OPTION:
         raise InputError(f"Ipopt refuses its options: {message} Correct `ipopt_options`.")
@@ -95,15 +98,15 @@ def minimise(program: Program, options: Mapping[str, Any] | None = None, warm: A
 
 def solve_model(model: Any, options: Mapping[str, Any] | None = None) -> None:
     """Solve any smooth Pyomo model, and leave the solution in its variables."""
-    from ibe_opt.solvers.presolve import equilibrated, presolved
+    from ibe_opt.solvers.presolve import presolved, scaled
 
     compiled = compile_model(model)
-    program = equilibrated(compiled.program)
+    program, units, _ = scaled(compiled.program, 0)
     if (reduced := presolved(program)) is None:
         raise InfeasibleError("No point satisfies the model's constraints. Loosen them.")
     x = minimise(reduced, options).x
     check_feasible(program, x)
-    for variable, value in zip(compiled.variables, x.tolist(), strict=True):
+    for variable, value in zip(compiled.variables, (x * units).tolist(), strict=True):
         if variable is not None:
             variable.set_value(value, skip_validation=True)
 

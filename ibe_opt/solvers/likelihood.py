@@ -3,10 +3,15 @@
 from dataclasses import dataclass
 
 from ibe_opt import entries
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import ImpossibleDataError
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks
+
+# ε: the weight of the center, which chooses among rows of equal likelihood.
+TIE_BREAK = 1e-6
+# An entry that keeps less than this share of its center holds only what the tie-break put there.
+LEFTOVER = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +47,9 @@ class Likelihood:
     lower: Floats | None = None
     upper: Floats | None = None
     counts: Floats | None = None
+
+    def observed(self, places: Ints) -> Bools:
+        return (self.weights if self.counts is None else self.counts)[places] > 0
 
 
 def impossible_data(mdp: MDP, entry: int, names: str) -> ImpossibleDataError:

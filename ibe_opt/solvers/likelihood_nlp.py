@@ -1,57 +1,117 @@
-"""One unit's NLP, from the checks before Ipopt sees it to the check after."""
+"""The objective of a compiled `Likelihood`, and one unit's NLP, from the checks before a solver to the check after.
+
+A unit is one pair, or all those that blocks link.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyomo.environ as pyo
 
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.errors import InfeasibleError, SolverError
-from ibe_opt.models.assembly import Assembly
+from ibe_opt.errors import ImpossibleDataError, InfeasibleError, SolverError
+from ibe_opt.models.side_information import block_names
 from ibe_opt.solvers import ipopt, presolve
-from ibe_opt.solvers.likelihood import Likelihood, impossible_data
-from ibe_opt.solvers.likelihood_model import objective_of, probabilities, rows_of
+from ibe_opt.solvers.compiler.batch import CONSTRAINT, PENALTY, SIMPLEX, Batch
+from ibe_opt.solvers.compiler.pairs import Compiler, Piece
+from ibe_opt.solvers.conflicts import empty_set, is_empty
+from ibe_opt.solvers.likelihood import LEFTOVER, TIE_BREAK, Likelihood, impossible_data
 from ibe_opt.solvers.nonlinear import LOGARITHM, Terms
-from ibe_opt.solvers.program import OBJECTIVE, Program, compile_model, stack
+from ibe_opt.solvers.program import OBJECTIVE, Program, stack
 
 # Ipopt's barrier acts like one more weight on every entry. Scaling up puts it far below the tie-break's.
 _SCALE = 1e3
-# An entry that keeps less than this share of its center holds only what the tie-break put there.
-_LEFTOVER = 1e-3
-_NEGLIGIBLE = 1e-9
+NEGLIGIBLE = 1e-9
 _BINDS = 1e-7
 
 
+def weights_of(problem: Likelihood, pairs: Ints, places: Ints, has_penalty: bool) -> tuple[Floats, Floats, Floats]:
+    """Units maximise Σ (data + ties)·log q − weight·penalties, the log-likelihood per sample. Arrays are by unit."""
+    data, weight = problem.weights[places], np.ones(len(pairs))
+    if pairs.shape[1] > 1 or has_penalty:
+        samples = problem.samples[pairs]
+        weight /= np.where(samples.any(axis=1), samples.mean(axis=1), 1.0)
+        # A pair without data has no say in what the unit shares, but keeps to its default as far as it can.
+        shares = np.where(samples > 0, samples * weight[:, None], TIE_BREAK)
+        data = data * np.repeat(shares, _sizes(problem, pairs[0]), axis=1)
+    ties = np.where(data > 0, 0.0, TIE_BREAK * problem.mdp.kernel.data[places])
+    return data, ties if problem.upper is None else ties * (problem.upper[places] > 0), weight
+
+
+def objective_of(problem: Likelihood, piece: Piece, lanes: Ints) -> tuple[Floats, Floats, Floats]:
+    return weights_of(problem, piece.pairs[lanes], piece.entries[lanes], PENALTY in piece.batch.roles)
+
+
+def with_objective_rows(batch: Batch, program: Program, data: Floats, ties: Floats, weight: float) -> Program:
+    """Move the penalties, and the logarithms that blocks state, to the objective. Those entries lose their weights."""
+    roles = batch.roles[batch.roles != CONSTRAINT]
+    factors = np.where(roles == PENALTY, weight, -(data + ties)[np.maximum(roles, 0)])
+    data[roles[roles >= 0]] = ties[roles[roles >= 0]] = 0.0
+    return program.with_objective(batch.roles != CONSTRAINT, factors)
+
+
+def cleaned(problem: Likelihood, piece: Piece, lanes: Ints, q: Floats, data: Floats, ties: Floats) -> Floats:
+    """The rows `q`, without the mass that only a barrier holds. Where they differ no more from f, they are f."""
+    center, weights = problem.mdp.kernel.data[piece.entries[lanes]], problem.weights[piece.entries[lanes]]
+    is_left = ((ties > 0) & (q < LEFTOVER * center)) | (center == 0) | (q < LEFTOVER * NEGLIGIBLE)
+    q = np.where((weights == 0) & (q < NEGLIGIBLE) & is_left, 0.0, np.maximum(q, 0.0))
+    sizes = _sizes(problem, piece.pairs[lanes[0]])
+    q /= np.repeat(np.add.reduceat(q, np.cumsum(sizes) - sizes, axis=1), sizes, axis=1).clip(1e-300)
+    is_unmoved = (np.abs(q - weights) <= 0.1 * NEGLIGIBLE) & ((q > 0) == (weights > 0))
+    return np.where(is_unmoved.all(axis=1, keepdims=True), weights, q)
+
+
+def binding(piece: Piece, lanes: Ints, activities: Floats, n_blocks: int) -> Bools:
+    """(blocks, lanes, pairs): a block binds if one of its inequalities is tight, or if it has equations alone."""
+    batch = piece.batch
+    lower, upper, sizes = batch.row_lower.at(lanes), batch.row_upper.at(lanes), np.zeros(len(batch.roles))
+    np.maximum.at(sizes, batch.rows, np.abs(batch.coefficients.at(lanes[0])))
+    is_single = (np.bincount(batch.rows, minlength=len(sizes)) == 1) & ~batch.nonlinear_rows
+    # A bound of 0 on one variable is tight whenever that is 0, and says nothing.
+    slack = np.minimum(
+        np.where(is_single & (lower == 0), np.inf, activities - lower),
+        np.where(is_single & (upper == 0), np.inf, upper - activities),
+    )
+    is_equation = lower == upper
+    is_tight = ~is_equation & (slack <= _BINDS * np.where(batch.nonlinear_rows, 1.0, sizes))
+    stated = np.flatnonzero((batch.owners != SIMPLEX) & (batch.roles == CONSTRAINT))
+    keys = (batch.owners * piece.pairs.shape[1] + piece.row_pairs)[stated]
+    order = np.argsort(keys, kind="stable")
+    found, starts = np.unique(keys[order], return_index=True)
+    binds = np.zeros((len(lanes), n_blocks * piece.pairs.shape[1]), dtype=bool)
+    if len(found):
+        binds[:, found] = np.logical_or.reduceat(is_tight[:, stated[order]], starts, axis=1)
+        binds[:, found] |= np.logical_and.reduceat(is_equation[:, stated[order]], starts, axis=1)
+    return binds.reshape(len(lanes), n_blocks, -1).swapaxes(0, 1)
+
+
+def _sizes(problem: Likelihood, pairs: Ints) -> Ints:
+    return problem.mdp.kernel.indptr[pairs + 1] - problem.mdp.kernel.indptr[pairs]
+
+
 class UnitProblem:
-    """The first columns of `program` are the unit's probabilities. `answer` is None until it is solved."""
+    """One lane. The first columns of `program` are its probabilities. `answer` is None until it is solved."""
 
     program: Program
+    x: Floats
 
-    def __init__(self, problem: Likelihood, assembly: Assembly, unit: Ints) -> None:
-        self.problem, self.unit = problem, unit
-        model, parts = assembly.feasible_set(rows_of(problem, assembly, unit))
-        objective = objective_of(problem, assembly, unit, parts)
-        self.entries, self.sizes = objective.entries, objective.sizes
-        self.data, self.ties = objective.data, objective.ties
-        self.plain = objective.from_blocks is None and len(unit) == 1
-        if objective.from_blocks is not None:
-            model.objective = pyo.Objective(expr=-_SCALE * objective.from_blocks)
-        compiled = compile_model(model, first=probabilities(parts))
-        self.owners = _owners(assembly, unit, parts, compiled.constraints)
-        self.names = " with ".join(dict.fromkeys(name for name, _ in self.owners))
-        self.stated = presolve.equilibrated(compiled.program)
-        self.columns = np.arange(len(self.entries))
-        self.center = problem.mdp.kernel.data[self.entries]
-        self.observed = (problem.weights if problem.counts is None else problem.counts)[self.entries] > 0
+    def __init__(self, problem: Likelihood, piece: Piece, lane: int = 0) -> None:
+        self.problem, self.piece, self.lanes, batch = problem, piece, np.array([lane]), piece.batch
+        self.pairs, self.entries = piece.pairs[lane], piece.entries[lane]
+        (self.data,), (self.ties,), self.penalty_weight = objective_of(problem, piece, self.lanes)
+        self.plain = len(self.pairs) == 1 and (batch.roles == CONSTRAINT).all()
+        stated = with_objective_rows(batch, batch.program(lane).started(), self.data, self.ties, self.penalty_weight[0])
+        self.stated, self.scales, _ = presolve.scaled(stated, batch.size)
+        self.columns = np.arange(batch.size)
+        self.center, self.observed = problem.mdp.kernel.data[self.entries], problem.observed(self.entries)
         self.answer: Floats | None = None
-        self.binding: list[tuple[str, int]] = []
+        self.tight = np.zeros((len(problem.blocks), len(self.pairs)), dtype=bool)
 
         self._reduce(self.stated)
         # Ipopt would report success with a probability of 1e-8 where the data are impossible.
         if ((self.data > 0) & (self.center == 0)).any():
-            self._fix_zeros(self.columns[(self.data > 0) & (self.center == 0)])
+            self.fix_zeros(self.columns[(self.data > 0) & (self.center == 0)])
         if self.plain and self._is_feasible(target := self.data / self.data.sum()):
             self.answer = target
 
@@ -61,50 +121,60 @@ class UnitProblem:
         logs = Terms(
             LOGARITHM, np.full(len(used), OBJECTIVE), -_SCALE * weights[used], used[:, None], np.empty((len(used), 0))
         )
-        return replace(self.program, terms=(*self.program.terms, logs))
+        stated = (
+            replace(terms, factors=np.where(terms.rows == OBJECTIVE, _SCALE, 1.0) * terms.factors)
+            for terms in self.program.terms
+        )
+        return replace(self.program, cost=_SCALE * self.program.cost, terms=(*stated, logs))
 
     def leftovers(self, x: Floats) -> Bools:
-        return (self.ties > 0) & (x[self.columns] < _LEFTOVER * self.center)
+        return (self.ties > 0) & (x[self.columns] < LEFTOVER * self.center)
+
+    def check_possible(self, q: Floats) -> None:
+        """A curved row may hold an observed entry at 0 without presolve seeing it."""
+        if (self.observed & (q < NEGLIGIBLE) & (self.center == 0)).any() and self.program.nonlinear_rows.any():
+            raise self._impossible(int(np.argmin(np.where(self.observed, q, 1))))
 
     def accept(self, x: Floats) -> None:
         """Clear the mass that only the barrier holds, and check what is left."""
-        q = x[: len(self.columns)]
-        if (self.observed & (q < _NEGLIGIBLE) & (self.center == 0)).any() and self.program.nonlinear_rows.any():
-            raise impossible_data(self.problem.mdp, self.entries[np.argmin(np.where(self.observed, q, 1))], self.names)
-        q[(self.data == 0) & (q < _NEGLIGIBLE) & (self.leftovers(x) | (self.center == 0))] = 0.0
-        q /= np.repeat(np.add.reduceat(q, np.cumsum(self.sizes) - self.sizes), self.sizes)
+        self.check_possible(q := x[self.columns])
+        (x[self.columns],) = cleaned(self.problem, self.piece, self.lanes, q[None], self.data[None], self.ties[None])
         ipopt.check_feasible(self.stated, x)
-        self.answer = q
-        self.binding = self._binding(x)
+        self.answer, self.x = x[self.columns], x
+        if len(self.tight) > 1:
+            activities = self.piece.batch.program(self.lanes).activity(x * self.scales)[None, :-1]
+            self.tight = binding(self.piece, self.lanes, activities, len(self.tight))[:, 0]
 
     def restore_interior(self) -> None:
         """After a failure: find what the rows pin only together, or that they contradict each other."""
-        self._fix_zeros(self.columns)
+        self.fix_zeros(self.columns)
         self.program = presolve.with_independent_equations(self.program)
 
     def infeasible(self) -> InfeasibleError:
-        return InfeasibleError(
-            f"{self.problem.mdp.describe(self.unit[0])}: no distribution satisfies {self.names}. Loosen a bound."
-        )
+        return empty_set(Compiler(self.problem.mdp, self.problem.blocks), self.piece, int(self.lanes[0]))
+
+    def _impossible(self, column: int) -> ImpossibleDataError:
+        names, owners = block_names(self.problem.blocks), np.unique(self.piece.batch.owners)
+        return impossible_data(self.problem.mdp, self.entries[column], " with ".join(names[at] for at in owners[1:]))
 
     def _reduce(self, program: Program) -> None:
         if (reduced := presolve.presolved(program)) is None:
             raise self.infeasible()
         # The logarithm takes all of a cap that is too small for Ipopt to resolve.
-        slivers = self.columns[(reduced.upper[self.columns] < _NEGLIGIBLE) & (self.data + self.ties > 0)]
+        slivers = self.columns[(reduced.upper[self.columns] < NEGLIGIBLE) & (self.data + self.ties > 0)]
         self.program = reduced.with_fixed(slivers, reduced.upper[slivers])
         forbidden = reduced.upper[self.columns] <= 0
         if (forbidden & self.observed).any():
-            raise impossible_data(self.problem.mdp, self.entries[np.argmax(forbidden & self.observed)], self.names)
+            raise self._impossible(int(np.argmax(forbidden & self.observed)))
         self.data[forbidden] = self.ties[forbidden] = 0.0
         if self.plain and not self.data.any():
             self.data[~forbidden] = 1 / np.count_nonzero(~forbidden)
 
-    def _fix_zeros(self, candidates: Ints) -> None:
+    def fix_zeros(self, candidates: Ints) -> None:
         if (zeros := presolve.always_zero(self.program, candidates)) is None:
             raise self.infeasible()
         if len(zeros):
-            self._reduce(self.program.with_fixed(zeros, self.center[zeros] * (self.center[zeros] < _NEGLIGIBLE)))
+            self._reduce(self.program.with_fixed(zeros, self.center[zeros] * (self.center[zeros] < NEGLIGIBLE)))
 
     def _is_feasible(self, q: Floats) -> bool:
         pinned = presolve.presolved(self.program.with_fixed(self.columns, q))
@@ -113,20 +183,6 @@ class UnitProblem:
         if (pinned.lower == pinned.upper).all():
             return self.stated.violation(np.concatenate([q, pinned.lower[len(q) :]])) <= 1e-12
         return not pinned.terms and presolve.relaxation(pinned).minimise(np.zeros(1)) is not None
-
-    def _binding(self, x: Floats) -> list[tuple[str, int]]:
-        """A block binds if one of its inequalities is tight, or if it has equations alone."""
-        stated = self.stated
-        rows = stated.activity(x)[:-1]
-        # A cap of 0 on one entry is always tight and says nothing.
-        telling = (stated.row_lower < stated.row_upper) & (
-            (np.diff(stated.matrix.indptr) != 1) | (stated.row_upper != 0)
-        )
-        tight = np.minimum(rows - stated.row_lower, stated.row_upper - rows) <= _BINDS
-        equal = stated.row_lower == stated.row_upper
-        return [
-            owner for owner, own in self.owners.items() if (tight & telling)[own].any() or (own and equal[own].all())
-        ]
 
 
 def solve_together(units: Sequence[UnitProblem], options: Mapping[str, Any] | None) -> None:
@@ -147,21 +203,21 @@ def _solve_alone(unit: UnitProblem, options: Mapping[str, Any] | None) -> None:
             return _solve_stack([unit], {**strategy, **(options or {})})
         except ipopt.Stalled as stalled:
             failure = stalled
-    if failure.infeasible and unit.program.nonlinear_rows.any():
+    if unit.program.nonlinear_rows.any() and (failure.infeasible or is_empty(unit.stated, len(unit.columns))):
         raise unit.infeasible() from failure
     raise SolverError(
-        f"{unit.problem.mdp.describe(unit.unit[0])}: {failure} "
+        f"{unit.problem.mdp.describe(unit.pairs[0])}: {failure} "
         "Check that the blocks are smooth and leave some room, or change `ipopt_options`."
     ) from failure
 
 
 def _solve_stack(units: Sequence[UnitProblem], options: Mapping[str, Any] | None) -> None:
-    options = {"nlp_scaling_method": "none", "tol": 1e-9, "bound_mult_init_val": _SCALE, **(options or {})}
+    options = {"nlp_scaling_method": "none", "tol": 2e-10, "bound_mult_init_val": _SCALE, **(options or {})}
     cuts = np.cumsum([len(unit.program.lower) for unit in units])[:-1]
     answer = ipopt.minimise(stack([unit.with_objective(unit.ties) for unit in units]), options)
     parts = np.split(answer.x, cuts)
     leftovers = [unit.leftovers(x) for unit, x in zip(units, parts, strict=True)]
-    if any(x[: len(mask)][mask].sum() > _NEGLIGIBLE for x, mask in zip(parts, leftovers, strict=True)):
+    if any(x[: len(mask)][mask].sum() > NEGLIGIBLE for x, mask in zip(parts, leftovers, strict=True)):
         # Without its weight a leftover falls to 0, unless a constraint needs it.
         programs = [unit.with_objective(unit.ties * ~mask) for unit, mask in zip(units, leftovers, strict=True)]
         for unit, x, mask, multipliers in zip(
@@ -171,15 +227,3 @@ def _solve_stack(units: Sequence[UnitProblem], options: Mapping[str, Any] | None
         parts = np.split(ipopt.minimise(stack(programs), options, warm=answer).x, cuts)
     for unit, x in zip(units, parts, strict=True):
         unit.accept(x)
-
-
-def _owners(
-    assembly: Assembly, unit: Ints, parts: Sequence[pyo.Block], constraints: Sequence[Any]
-) -> dict[tuple[str, int], list[int]]:
-    """The rows of each (block, pair)."""
-    rows = {id(constraint): row for row, constraint in enumerate(constraints)}
-    return {
-        (name, pair): [rows[id(constraint)] for constraint in block.component_data_objects(pyo.Constraint, active=True)]
-        for pair, part in zip(unit.tolist(), parts, strict=True)
-        for name, block in assembly.built_blocks(part).items()
-    }

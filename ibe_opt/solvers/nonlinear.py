@@ -20,7 +20,6 @@ from pyomo.core.expr.calculus.derivatives import Modes, differentiate
 from pyomo.core.expr.numvalue import is_potentially_variable
 
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.errors import InputError
 
 # ("x", k) is a term's k-th variable, ("c", k) its k-th constant, and anything else (operation, *operands).
 Shape = tuple[Any, ...]
@@ -28,7 +27,7 @@ Formula = Callable[[Sequence[Floats], Sequence[Floats]], Any]
 
 LOGARITHM: Shape = ("log", ("x", 0))
 
-_OPERATORS: dict[str, Callable[..., Any]] = {
+OPERATORS: dict[str, Callable[..., Any]] = {
     "sum": lambda *parts: reduce(operator.add, parts),
     "prod": operator.mul,
     "div": operator.truediv,
@@ -36,8 +35,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "neg": operator.neg,
     "abs": abs,
 }
-_FUNCTIONS = ("exp", "log", "log10", "sqrt", "sin", "cos", "tan", "asin", "acos", "atan")
-_LONGEST_INLINE_SUM = 6
+FUNCTIONS = ("exp", "log", "log10", "sqrt", "sin", "cos", "tan", "asin", "acos", "atan")
 # Stands in for an exact 0, so that q·log(q) has its limit there.
 _NEARLY_ZERO = 1e-100
 
@@ -92,55 +90,7 @@ def merged(groups: Iterable[Terms]) -> tuple[Terms, ...]:
     return tuple(Terms(shape, *map(np.concatenate, zip(*parts, strict=True))) for shape, parts in by_shape.items())
 
 
-class TermCollector:
-    """Sorts the terms of expressions by shape. `column` numbers a variable; `lift` gives a sum its own."""
-
-    def __init__(self, column: Callable[[Any], int], lift: Callable[[Any, Any, float], int]) -> None:
-        self._column, self._lift = column, lift
-        self._found: dict[Shape, list[tuple[int, float, list[int], list[float]]]] = defaultdict(list)
-
-    def add(self, component: Any, row: int, expression: Any, factor: float = 1.0) -> None:
-        operation = _operation(expression)
-        if operation == "sum" and all(map(is_potentially_variable, expression.args)):
-            for part in expression.args:
-                self.add(component, row, part, factor)
-        elif operation == "neg":
-            self.add(component, row, expression.args[0], -factor)
-        elif operation == "prod" and not is_potentially_variable(expression.args[0]):
-            self.add(component, row, expression.args[1], factor * pyo.value(expression.args[0]))
-        else:
-            columns: list[int] = []
-            constants: list[float] = []
-            shape = self._shape(component, expression, columns, constants)
-            self._found[shape].append((row, factor, columns, constants))
-
-    def finish(self) -> tuple[Terms, ...]:
-        return tuple(Terms(shape, *map(np.array, zip(*found, strict=True))) for shape, found in self._found.items())
-
-    def _shape(self, component: Any, node: Any, columns: list[int], constants: list[float], parent: str = "") -> Shape:
-        if not is_potentially_variable(node):
-            constants.append(float(pyo.value(node)))
-            return ("c", len(constants) - 1)
-        if node.is_named_expression_type():
-            return self._shape(component, node.expr, columns, constants, parent)
-        operation = _operation(node)
-        if node.is_variable_type():
-            column = self._column(node)
-        elif operation == "sum" and node.nargs() > _LONGEST_INLINE_SUM:
-            column = self._lift(component, node, 0.0 if parent in ("log", "log10", "sqrt") else -np.inf)
-        elif operation in _OPERATORS or operation in _FUNCTIONS:
-            return (operation, *(self._shape(component, part, columns, constants, operation) for part in node.args))
-        else:
-            raise InputError(
-                f"{component.name} uses {node.getname()}, which cannot be differentiated here. "
-                f"Write it with arithmetic and {', '.join(_FUNCTIONS)}."
-            )
-        if column not in columns:
-            columns.append(column)
-        return ("x", columns.index(column))
-
-
-def _operation(node: Any) -> str:
+def operation_of(node: Any) -> str:
     return _arithmetic(node.__class__) or (node.getname() if isinstance(node, nodes.UnaryFunctionExpression) else "")
 
 
@@ -176,7 +126,7 @@ def _differentiate(shape: Shape, variables: int, constants: int) -> _Derivatives
         operation, *operands = part
         if operation in ("x", "c"):
             return symbols.component(operation)[operands[0]]
-        return (_OPERATORS.get(operation) or getattr(pyo, operation))(*map(expression, operands))
+        return (OPERATORS.get(operation) or getattr(pyo, operation))(*map(expression, operands))
 
     def formula(node: Any) -> Formula:
         if isinstance(node, int | float):
@@ -184,8 +134,8 @@ def _differentiate(shape: Shape, variables: int, constants: int) -> _Derivatives
         if not node.is_expression_type():
             index = node.index()
             return (lambda x, c: x[index]) if node.is_variable_type() else (lambda x, c: c[index])
-        name, operands = _operation(node), [formula(part) for part in node.args]
-        operation = _OPERATORS.get(name) or getattr(np, name)
+        name, operands = operation_of(node), [formula(part) for part in node.args]
+        operation = OPERATORS.get(name) or getattr(np, name)
         return lambda x, c: operation(*[operand(x, c) for operand in operands])
 
     def gradient(node: Any) -> list[Any]:

@@ -10,24 +10,66 @@ from scipy import linalg
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.errors import InputError
 from ibe_opt.solvers.highs import LinearProgram
 from ibe_opt.solvers.program import Program
 
 _TIGHT = 1e-13
 _INFEASIBLE = 1e-9
+_OVERLOOKED, _VAST = 1e-10, 1e3
 
 
-def equilibrated(program: Program) -> Program:
-    """Each linear row over its largest coefficient, so that tolerances do not depend on the user's units."""
-    matrix = program.matrix
-    sizes = entries.reduce_rows(matrix, np.abs(matrix.data), np.maximum)
-    sizes[(sizes == 0) | program.nonlinear_rows] = 1.0
-    return replace(
-        program,
-        matrix=entries.with_data(matrix, matrix.data / entries.spread(matrix, sizes)),
-        row_lower=program.row_lower / sizes,
-        row_upper=program.row_upper / sizes,
+def scaled(program: Program, anchored: int | Bools) -> tuple[Program, Floats, Floats]:
+    """The program in units that do not depend on the user's, the unit of each column, and that of each row.
+
+    The `anchored` columns, a mask or the first few, are probabilities. They and the columns in nonlinear terms keep
+    their units. Each other column gets the unit that moves one of its rows as much as those can.
+    """
+    matrix, rows = program.matrix, entries.entry_rows(program.matrix)
+    is_probability = np.arange(matrix.shape[1]) < anchored if isinstance(anchored, int) else anchored
+    known, sizes, units = is_probability.copy(), np.abs(matrix.data), np.ones(matrix.shape[1])
+    for terms in program.terms:
+        known[terms.columns] = True
+    extent = np.maximum(np.abs(program.lower), np.abs(program.upper))
+    while not known.all():
+        reach = entries.reduce_rows(matrix, sizes * (units * known)[matrix.indices], np.maximum)[rows]
+        pull = np.zeros(len(units))
+        np.maximum.at(pull, matrix.indices, sizes / np.where(reach > 0, reach, np.inf))
+        if not (found := ~known & (pull > 0)).any():
+            break
+        # A power of two changes no digit.
+        wanted = np.minimum(1 / pull[found], np.where(extent > 0, extent, 1.0)[found])
+        units[found], known[found] = np.exp2(np.round(np.log2(wanted))), True
+    row_units = entries.reduce_rows(matrix, sizes * units[matrix.indices], np.maximum)
+    row_units[(row_units == 0) | program.nonlinear_rows] = 1.0
+    result = Program(
+        program.cost * units,
+        entries.with_data(matrix, matrix.data * units[matrix.indices] / row_units[rows]),
+        *(bound / row_units for bound in (program.row_lower, program.row_upper)),
+        *(vector / units for vector in (program.lower, program.upper, program.start)),
+        program.terms,
     )
+    if is_probability.any():
+        _check_resolved(
+            result, is_probability, sizes / entries.reduce_rows(matrix, sizes, np.maximum)[rows].clip(1e-300)
+        )
+    return result, units, row_units
+
+
+def _check_resolved(program: Program, is_probability: Bools, stated: Floats) -> None:
+    """The solvers overlook a tiny coefficient, which is harmless unless its variable can make up for it."""
+    matrix, rows = program.matrix, entries.entry_rows(program.matrix)
+    if not (tiny := (np.abs(matrix.data) < _OVERLOOKED) & (matrix.data != 0) & ~program.nonlinear_rows[rows]).any():
+        return
+    rows, columns, rising = rows[tiny], matrix.indices[tiny], matrix.data[tiny] > 0
+    can_grow, can_shrink = program.upper[columns] > _VAST, program.lower[columns] < -_VAST
+    loosens_cap = np.isfinite(program.row_upper[rows]) & np.where(rising, can_shrink, can_grow)
+    loosens_floor = np.isfinite(program.row_lower[rows]) & np.where(rising, can_grow, can_shrink)
+    if (((loosens_cap | loosens_floor) & ~is_probability[columns]) | (stated[tiny] > 1e-4)).any():
+        raise InputError(
+            "The coefficients of one of a block's variables differ by more than ten orders of magnitude, which the "
+            "solver cannot resolve. Give the variable bounds, or rescale it."
+        )
 
 
 def presolved(program: Program) -> Program | None:

@@ -1,8 +1,8 @@
-"""A Pyomo model as the arrays that Ipopt and HiGHS take."""
+"""One optimisation problem as arrays."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,6 @@ from scipy import sparse
 from scipy.sparse import csr_array
 
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.errors import InputError
 
 if TYPE_CHECKING:
     from ibe_opt.solvers.nonlinear import Terms
@@ -67,6 +66,45 @@ class Program:
             terms=tuple(replace(terms, rows=renumbered[terms.rows]) for terms in remaining if len(terms.rows)),
         )
 
+    def with_objective(self, rows: Bools, weights: Any) -> Program:
+        """This program with the marked rows moved to its objective, each times its weight."""
+        if not rows.any():
+            return self
+        factors = np.zeros(len(rows))
+        factors[rows] = weights
+        terms = tuple(
+            replace(
+                terms,
+                rows=np.where(rows[terms.rows], OBJECTIVE, terms.rows),
+                factors=terms.factors * np.where(rows[terms.rows], factors[terms.rows], 1.0),
+            )
+            for terms in self.terms
+        )
+        return replace(self, cost=factors @ self.matrix, terms=terms).with_rows(~rows)
+
+    def tangent(self, x: Floats) -> Program:
+        """The linear program that agrees with this one to first order at `x`."""
+        size = len(self.row_lower)
+        slopes = csr_array((size + 1, len(x)))
+        for terms in self.terms:
+            places = np.tile(terms.rows % (size + 1), terms.columns.shape[1]), terms.columns.T.ravel()
+            slopes += csr_array((terms.gradients(x).ravel(), places), slopes.shape)
+        matrix = csr_array(self.matrix + slopes[:size])
+        offset = matrix @ x - self.activity(x)[:-1]
+        bounds: dict[str, Any] = {"row_lower": self.row_lower + offset, "row_upper": self.row_upper + offset}
+        return replace(self, cost=self.cost + slopes[[size]].toarray()[0], matrix=matrix, terms=(), **bounds)
+
+    def started(self) -> Program:
+        """With a start inside the bounds. A column that starts at infinity stands for a sum, and gets its value."""
+        sums = np.isinf(self.start)
+        start = np.clip(np.where(sums, 0.0, self.start), self.lower, self.upper)
+        if sums.any():
+            defining = self.matrix[:, sums].tocsc()
+            rows = defining.indices[defining.indptr[:-1]]
+            values = self.activity(start)[rows] - self.row_lower[rows]
+            start[sums] += np.where(np.isfinite(values), values, 0.0)
+        return replace(self, start=start)
+
     def with_fixed(self, columns: Ints, values: Any) -> Program:
         """This program with some variables fixed; a value outside its bounds makes it infeasible."""
         lower, upper = self.lower.copy(), self.upper.copy()
@@ -91,118 +129,3 @@ def stack(programs: Sequence[Program]) -> Program:
         ),
         **{name: np.concatenate([getattr(program, name) for program in programs]) for name in vectors},
     )
-
-
-@dataclass(frozen=True, eq=False)
-class Compiled:
-    """A program, and the Pyomo variable behind each column and constraint behind each row.
-
-    A column that only stands for a long sum inside a nonlinear function has the variable None.
-    """
-
-    program: Program
-    variables: list[Any]
-    constraints: list[Any]
-
-
-def compile_model(model: Any, first: Iterable[Any] = ()) -> Compiled:
-    """Compile `model`, with the variables `first` in the first columns. A maximisation is negated."""
-    import pyomo.environ as pyo
-
-    compiler = _Compiler()
-    for variable in first:
-        compiler.column(variable)
-    for constraint in model.component_data_objects(pyo.Constraint, active=True):
-        try:
-            lower, body, upper = constraint.to_bounded_expression(evaluate_bounds=True)
-        except ValueError as error:
-            raise InputError(f"{constraint.name} has a bound that cannot be used: {error}") from error
-        compiler.add_row(constraint, body, -np.inf if lower is None else lower, np.inf if upper is None else upper)
-    for objective in model.component_data_objects(pyo.Objective, active=True):
-        compiler.add_body(objective, OBJECTIVE, int(objective.sense) * objective.expr)
-    return compiler.finish()
-
-
-class _Compiler:
-    def __init__(self) -> None:
-        from pyomo.repn import generate_standard_repn
-
-        from ibe_opt.solvers.nonlinear import TermCollector
-
-        self.represent = generate_standard_repn
-        self.collector = TermCollector(self.column, self.lift)
-        self.columns: dict[int, int] = {}
-        self.variables: list[Any] = []
-        self.column_data: list[tuple[float, float, float]] = []
-        self.constraints: list[Any] = []
-        self.row_bounds: list[tuple[float, float]] = []
-        self.entry_rows: list[int] = []
-        self.entry_columns: list[int] = []
-        self.coefficients: list[float] = []
-        self.lifted: list[tuple[int, int]] = []
-
-    def column(self, variable: Any) -> int:
-        if (known := self.columns.get(id(variable))) is not None:
-            return known
-        if not variable.is_continuous() and not variable.fixed:
-            raise InputError(f"{variable.name} is an integer variable. Blocks can use continuous ones only.")
-        lower, upper = (variable.value, variable.value) if variable.fixed else variable.bounds
-        self.columns[id(variable)] = len(self.variables)
-        self.variables.append(variable)
-        self.column_data.append(
-            (-np.inf if lower is None else lower, np.inf if upper is None else upper, variable.value or 0.0)
-        )
-        return len(self.variables) - 1
-
-    def add_row(self, constraint: Any, body: Any, lower: float, upper: float) -> int:
-        row = len(self.constraints)
-        self.constraints.append(constraint)
-        self.row_bounds.append((lower, upper))
-        if constant := self.add_body(constraint, row, body):
-            self.row_bounds[row] = (lower - constant, upper - constant)
-        return row
-
-    def add_body(self, component: Any, row: int, body: Any) -> float:
-        parts = self.represent(body, quadratic=False)
-        self.entry_rows += [row] * len(parts.linear_vars)
-        self.entry_columns += map(self.column, parts.linear_vars)
-        self.coefficients += parts.linear_coefs
-        if parts.nonlinear_expr is not None:
-            self.collector.add(component, row, parts.nonlinear_expr)
-        return float(parts.constant)
-
-    def lift(self, component: Any, expression: Any, lower: float) -> int:
-        """A new column that equals `expression`, which keeps second derivatives sparse."""
-        column = len(self.variables)
-        self.variables.append(None)
-        self.column_data.append((lower, np.inf, np.nan))
-        row = self.add_row(component, expression, 0.0, 0.0)
-        self.entry_rows.append(row)
-        self.entry_columns.append(column)
-        self.coefficients.append(-1.0)
-        self.lifted.append((row, column))
-        return column
-
-    def finish(self) -> Compiled:
-        lower, upper, start = np.array(self.column_data, dtype=np.float64).reshape(-1, 3).T.copy()
-        row_lower, row_upper = np.array(self.row_bounds, dtype=np.float64).reshape(-1, 2).T.copy()
-        rows, columns = np.array(self.entry_rows, dtype=np.int32), np.array(self.entry_columns, dtype=np.int32)
-        coefficients, held = np.array(self.coefficients, dtype=np.float64), rows != OBJECTIVE
-        broken = [*rows[~np.isfinite(coefficients) & held], *np.flatnonzero(np.isnan(row_lower) | np.isnan(row_upper))]
-        if broken:
-            raise InputError(f"{self.constraints[broken[0]].name} holds NaN or infinity. Check the block's numbers.")
-        program = Program(
-            cost=np.bincount(columns[~held], coefficients[~held], minlength=len(lower)).astype(np.float64),
-            matrix=csr_array((coefficients[held], (rows[held], columns[held])), shape=(len(row_lower), len(lower))),
-            row_lower=row_lower,
-            row_upper=row_upper,
-            lower=lower,
-            upper=upper,
-            start=np.clip(np.nan_to_num(start), lower, upper),
-            terms=self.collector.finish(),
-        )
-        if self.lifted:
-            rows, columns = np.array(self.lifted).T
-            sums = program.activity(program.start)[rows] - row_lower[rows]
-            program.start[columns] += np.where(np.isfinite(sums), sums, 0.0)
-        return Compiled(program, self.variables, self.constraints)

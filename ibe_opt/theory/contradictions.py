@@ -15,11 +15,12 @@ import numpy as np
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.estimation import estimate
+from ibe_opt.estimation.counts import aligned
 from ibe_opt.estimation.problem import bound_to_source
 from ibe_opt.mdp import MDP, Support, check_mdp
 from ibe_opt.models.blocks import LowDimensional, TotalVariation
 from ibe_opt.models.box import BOX_BLOCKS, block_bounds
-from ibe_opt.models.side_information import SideInformation, block_names
+from ibe_opt.models.side_information import SideInformation, block_names, group_numbers
 from ibe_opt.theory import evidence
 from ibe_opt.theory.checks import failure_probability
 from ibe_opt.theory.sample import Sample
@@ -28,6 +29,7 @@ from ibe_opt.theory.witnesses import WITNESSES, Witness
 # The share of each block's failure probability that tests its pairs together, and the entries that it reads.
 _TOGETHER = 0.2
 _ENTRIES_TOGETHER = 100_000
+_NO_LINKED_ROWS = "No rows that the block allows make the pairs that it links likely together"
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ def contradictions(
     """The blocks and pairs that the log contradicts beyond sampling noise, the clearest first."""
     check_mdp("source", source)
     failure = failure_probability(confidence)
+    source, counts = aligned(source, counts)
     blocks = bound_to_source(side_information, source)
     named = dict(zip(block_names(blocks), blocks, strict=True))
     return findings(Sample.of(source, counts, blocks, support, smoothing), named, failure)
@@ -93,6 +96,8 @@ class _Tests:
             return self._witnessed(WITNESSES[type(block)](block, sample), sample, pooled[kept])
         if type(block) is LowDimensional:
             return self._tilted(block) if refit else []
+        if block.groups(sample.center) is not None:
+            return self._linked(block) if refit else []
         from ibe_opt.theory.custom_witnesses import linear_witnesses
 
         witnesses, unread = linear_witnesses(block, sample)
@@ -156,13 +161,21 @@ class _Tests:
         )
         if found or block.groups(sample.center) is None:
             return found
-        mixture = evidence.log_mixture(sample)
-        if (mixture - evidence.log_likelihood(sample, sample.kernel.data)).sum() < self.together - self.log_failure:
+        surprise = (evidence.log_mixture(sample) - evidence.log_likelihood(sample, sample.kernel.data)).sum()
+        if surprise < self.together - self.log_failure:
             return []
-        logs = _best_log_likelihood(replace(block, ridge=0.0), sample) - mixture
-        if (log_p := logs.sum() + self.together) < self.log_failure:
-            return [self._finding(sample, int(np.argmin(logs)), log_p, "No shared tilt fits the pairs together")]
-        return []
+        return self._linked(replace(block, ridge=0.0), "No shared tilt fits the pairs together")
+
+    def _linked(self, block: SideInformation, text: str = _NO_LINKED_ROWS) -> list[Contradiction]:
+        """Compare the block's likeliest rows with a mixture of all rows, over the pairs of each group together."""
+        sample = self.sample
+        logs = _best_log_likelihood(block, sample) - evidence.log_mixture(sample)
+        _, group = np.unique(np.asarray(group_numbers(block, sample.center))[sample.pairs], return_inverse=True)
+        log_p = np.bincount(group, logs) + self.together + np.log(group.max() + 1)
+        return [
+            self._finding(sample, int(np.argmin(np.where(group == number, logs, np.inf))), log_p[number], text)
+            for number in np.flatnonzero(log_p < self.log_failure).tolist()
+        ]
 
     def _refitted(self, block: SideInformation, sample: Sample) -> list[Contradiction]:
         """Compare the block's likeliest row with a mixture of all rows. Rows that the center explains are spared."""
@@ -220,12 +233,35 @@ def _excludes_center(block: SideInformation, sample: Sample) -> Any:
     return sample.total(((center > cap) | (floor is not None and center < floor))[sample.origin]) > 0
 
 
+@dataclass(frozen=True, eq=False)
+class _Unpenalised(SideInformation):
+    """A block's set alone. Its penalty would keep the fit from the likeliest rows, and so make a test unfair."""
+
+    block: SideInformation
+
+    @classmethod
+    def of(cls, block: SideInformation) -> SideInformation:
+        return block if type(block) is LowDimensional else cls(block, where=block.where)
+
+    def groups(self, mdp: MDP) -> Any:
+        return self.block.groups(mdp)
+
+    def build(self, block: Any, q: Any, row: Any) -> None:
+        from ibe_opt.models.declarations import special
+
+        self.block.build(block, q, row)
+        for penalty in list(special(block, "penalty")):
+            penalty.parent_block().del_component(penalty)
+
+
 def _best_log_likelihood(block: SideInformation, sample: Sample) -> Floats:
     """The greatest log-likelihood of each row within the block, padded for the solver's error."""
     center, narrowed = sample.center, copy(block)
     tested, counts = np.zeros(center.available.shape, dtype=bool), np.zeros(center.kernel.nnz)
     tested.flat[sample.pairs], counts[sample.origin] = True, sample.counts
-    narrowed._store(where=tested)
-    fit = estimate(center, entries.with_data(center.kernel, counts), [narrowed], method="mle")
+    # Linked pairs without data still carry constraints between those with it.
+    if block.groups(center) is None:
+        narrowed._store(where=tested)
+    fit = estimate(center, entries.with_data(center.kernel, counts), [_Unpenalised.of(narrowed)], method="mle")
     fitted = entries.values_on(center.kernel, fit.mdp.kernel)[sample.origin]
     return evidence.log_likelihood(sample, fitted) + 1e-5 * sample.samples

@@ -9,7 +9,8 @@ from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.models.assembly import Assembly
 from ibe_opt.models.row import Row
 from ibe_opt.models.side_information import SideInformation
-from ibe_opt.solvers.program import Program, compile_model
+from ibe_opt.solvers.compiler.expressions import compile_model
+from ibe_opt.solvers.program import Program
 from ibe_opt.theory.sample import Sample
 from ibe_opt.theory.witnesses import Witness
 
@@ -27,10 +28,7 @@ def linear_witnesses(block: SideInformation, sample: Sample) -> tuple[list[Witne
         model.simplex.deactivate()
         part = slice(*sample.kernel.indptr[index : index + 2])
         found, bounds, is_whole = _inequalities(compile_model(model, model.q.values()).program, len(model.q))
-        # A penalty keeps the fit from the likeliest row, so the likelihood test would not be fair.
-        unread[index] = not is_whole and not any(
-            hasattr(built, "penalty") for built in assembly.built_blocks(model).values()
-        )
+        unread[index] = not is_whole
         broken = _most_broken(found, bounds, sample.counts[part] / sample.samples[index])
         scores[: len(broken), part], limits[: len(broken), index] = found[broken], bounds[broken]
         choices[index] = np.log(max(len(bounds), 1))

@@ -54,7 +54,7 @@ class PricedPrograms:
     def worst(self, row: int, worth: Floats) -> tuple[float, Ints, Floats]:
         """The least mean of reward + `worth`, rounded down, and the states and masses that attain it."""
         flow, pair = self.rows[row], int(self.sample.pairs[row])
-        outcomes = self._rewards(pair, flow.states) + worth[flow.states]
+        outcomes = self.sample.assured_rewards(pair, flow.states) + worth[flow.states]
         least, span = outcomes.min(), np.ptp(outcomes)
         if (solved := flow.minimise((outcomes - least) / (span or 1.0))) is None:
             raise Conflict(pair)
@@ -135,7 +135,10 @@ class _Flow:
     ) -> None:
         self.states, self.stored, self.first_arc = states, np.searchsorted(states, stored), len(limited.lower)
         self.moments = [(features, center @ features[stored]) for features, _ in moments]
-        self.distances, budget = transport or (lambda: np.zeros((1, len(states))), np.inf)
+        distances, budget = transport or (lambda: np.zeros((1, len(states))), np.inf)
+        # HiGHS's tolerances are absolute, and a value-aware distance is in the rewards' units.
+        unit = (lengths := distances()).max(where=np.isfinite(lengths), initial=0.0) or 1.0
+        self.distances, budget = lambda: distances() / unit, budget / unit
         self.supply = center[center > 0] if transport else np.ones(1)
         self.supply_row = len(limited.row_lower)
         self.budget_row = self.supply_row + len(self.supply)

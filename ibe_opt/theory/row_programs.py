@@ -19,8 +19,10 @@ from ibe_opt.models.assembly import Assembly
 from ibe_opt.models.blocks import BUILT_IN, TotalVariation, ValueAwareWasserstein
 from ibe_opt.models.row import Row
 from ibe_opt.models.side_information import Blocks, SideInformation
+from ibe_opt.solvers import presolve
+from ibe_opt.solvers.compiler.expressions import compile_model
 from ibe_opt.solvers.highs import LinearProgram
-from ibe_opt.solvers.program import Program, compile_model
+from ibe_opt.solvers.program import Program
 from ibe_opt.theory.confidence_sets import Limits
 from ibe_opt.theory.knowledge import Conflict
 from ibe_opt.theory.program_sizes import variables
@@ -47,9 +49,9 @@ def obstacle(block: SideInformation, sample: Sample, leaks: Bools, *, priced: bo
     wide = _widened(rows, leaks)
     as_stated, widened = Assembly(sample.center, [block]), Assembly(wide, [block])
     for pair, leak in zip(rows.pairs.tolist(), leaks.tolist(), strict=True):
-        model, _ = as_stated.feasible_set([Row(sample.center, pair)])
+        as_stated.feasible_set([Row(sample.center, pair)])
         try:
-            narrow = compile_model(model, model.q.values()).program
+            narrow = _program(as_stated, pair)
             broad = _program(widened, pair) if leak else narrow
         except InputError as error:
             return f"it gives no linear program over all states ({str(error).splitlines()[0].rstrip('.')})"
@@ -67,7 +69,7 @@ class RowPrograms:
         center = sample.center
         covered = np.logical_or.reduce([block.applies(center)[sample.pairs] for block in blocks])
         self.mdp = _widened(sample, covered & (limits.rest > 0))
-        self.pairs = sample.pairs
+        self.sample, self.pairs = sample, sample.pairs
         ball = np.ones(center.available.shape)
         ball.flat[sample.pairs] = radius
         assembly = Assembly(self.mdp, [*blocks, TotalVariation(ball)])
@@ -83,7 +85,7 @@ class RowPrograms:
     def worst(self, row: int, worth: Floats) -> tuple[float, Ints, Floats]:
         """The least mean of reward + `worth`, rounded down, and the states and masses that attain it."""
         place = Row(self.mdp, int(self.pairs[row]))
-        outcomes = self.mdp.entry_rewards[place.entries] + worth[place.successors]
+        outcomes = self.sample.assured_rewards(place.pair, place.successors) + worth[place.successors]
         least, span = outcomes.min(), np.ptp(outcomes)
         costs = (outcomes - least) / (span or 1.0)
         if (solution := self.rows[row].minimise(costs)) is None:
@@ -105,7 +107,7 @@ def _widened(sample: Sample, leaks: Bools) -> MDP:
 
 def _program(assembly: Assembly, pair: int) -> Program:
     model, _ = assembly.feasible_set([Row(assembly.mdp, pair)])
-    return compile_model(model, model.q.values()).program
+    return presolve.scaled(compile_model(model, model.q.values()).program, len(model.q))[0]
 
 
 def _extends(broad: Program, narrow: Program, successors: Ints, n_states: int) -> bool:

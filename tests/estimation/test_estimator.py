@@ -162,11 +162,9 @@ def test_a_subclass_is_solved_by_its_own_definition():
         def build(self, block, q, row):
             ibe.TotalVariation(self.radius / 2).build(block, q, row)
 
-    fit = fit_row([0.2, 0.6, 0.2], [1, 0, 0], [HalfTheRadius(0.2)])
-    assert fit.solver == "ipopt"
-    assert fit.mdp.kernel[0, 0] == pytest.approx(0.3)
-    with pytest.raises(ibe.InputError, match="Solver `fast` cannot be used"):
-        fit_row([0.2, 0.6, 0.2], [1, 0, 0], [HalfTheRadius(0.2)], solver="fast")
+    for solver in ("fast", "ipopt"):
+        fit = fit_row([0.2, 0.6, 0.2], [1, 0, 0], [HalfTheRadius(0.2)], solver=solver)
+        assert fit.mdp.kernel[0, 0] == pytest.approx(0.3)
 
 
 @dataclass(frozen=True)

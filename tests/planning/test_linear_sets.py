@@ -83,13 +83,14 @@ def ratios(center):
         ([ibe.Wasserstein(0.05, points=POINTS), ibe.Moment(0.02, POINTS)], [transported, moments]),
     ],
 )
-def test_the_values_are_a_fixed_point_of_an_independent_formulation(mdp, blocks, parts):
-    plan = ibe.plan(mdp, blocks, tolerance=1e-8)
+@pytest.mark.parametrize("solver", ["fast", "highs"])
+def test_the_values_are_a_fixed_point_of_an_independent_formulation(mdp, blocks, parts, solver):
+    plan = ibe.plan(mdp, blocks, solver=solver, tolerance=1e-8)
     worst = [
         least_over_transport_plans(center, 0.9 * plan.values, lambda p: [row for part in parts for row in part(p)])
         for center in mdp.kernel.toarray()
     ]
-    assert plan.solver == "highs"
+    assert plan.solver == solver
     assert (mdp.expected_rewards + worst).reshape(5, 2).max(axis=1) == pytest.approx(plan.values, abs=1e-7)
 
 
@@ -102,17 +103,22 @@ def test_value_aware_transport_lowers_each_mean_by_its_radius():
 @pytest.mark.parametrize(
     ("block", "message"),
     [
-        (Custom(curved), r"State 0, action 0: custom\.ball is nonlinear"),
         (Custom(switched), r"State 0, action 0: custom\.switch is an integer"),
         (Custom(bare), r"custom\.cap is a bare comparison"),
         (ibe.LowDimensional(POINTS), "low_dimensional is for estimation only"),
     ],
 )
-def test_a_block_that_is_not_linear_is_refused_by_name(mdp, block, message):
+def test_a_block_that_is_not_convex_is_refused_by_name(mdp, block, message):
     with pytest.raises(ibe.InputError, match=message):
         ibe.plan(mdp, [block])
     with pytest.raises(ibe.InputError, match=message):
         ibe.worst_case_model(mdp, [block], pair=(0, 0), values=np.zeros(5))
+
+
+def test_highs_refuses_a_curved_set_by_name_and_the_next_solver_takes_it(mdp):
+    with pytest.raises(ibe.InputError, match=r"State 0, action 0: custom\.ball is nonlinear"):
+        ibe.plan(mdp, [Custom(curved)], solver="highs")
+    assert ibe.plan(mdp, [Custom(curved)], solver=["highs", "fast"]).solver == "fast"
 
 
 @pytest.mark.parametrize("solver", ["fast", "highs"])
@@ -151,8 +157,8 @@ def test_loose_solver_tolerances_widen_the_bound_rather_than_break_it(mdp):
 
 def test_too_many_variables_are_refused_after_a_few_pairs(monkeypatch):
     built = []
-    monkeypatch.setattr(limits, "MAX_LP_VARIABLES", 10_000)
-    with pytest.raises(ibe.InputError, match="Variables of the linear programs"):
+    monkeypatch.setattr(limits, "MAX_ENGINE_VARIABLES", 10_000)
+    with pytest.raises(ibe.InputError, match="Variables of the pairs' programs"):
         ibe.plan(garnet(1000, 2, 30, np.random.default_rng(0)), [Custom(lambda block, q, row: built.append(row.pair))])
     assert len(built) < 100
 
@@ -165,5 +171,5 @@ def test_long_work_reports_its_progress(mdp):
 
     with progress.shown_by(display):
         ibe.plan(mdp, [ibe.TotalVariation(0.1)], solver="highs")
-    assert sum(steps["Building linear programs", 10]) == 10
+    assert sum(sum(done) for (task, _), done in steps.items() if task == "Compiling the sets") == 10
     assert steps["Planning", None]

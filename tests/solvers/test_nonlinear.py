@@ -3,8 +3,8 @@ import pyomo.environ as pyo
 import pytest
 
 import ibe_opt as ibe
+from ibe_opt.solvers.compiler.expressions import compile_model
 from ibe_opt.solvers.ipopt import _Callbacks, solve_model
-from ibe_opt.solvers.program import compile_model
 
 EXPRESSIONS = [
     lambda x: x[0] ** 2 + (x[1] - 3) ** 3 / 4,

@@ -8,9 +8,9 @@ import pytest
 
 import ibe_opt as ibe
 from ibe_opt.errors import SolverError
+from ibe_opt.solvers.compiler.expressions import compile_model
 from ibe_opt.solvers.highs import LinearProgram
 from ibe_opt.solvers.ipopt import minimise
-from ibe_opt.solvers.program import compile_model
 
 
 def program(scale=1.0):

@@ -27,6 +27,7 @@ class DensityRatio(SideInformation):
     """
 
     bound: PerTransition
+    is_positional = True
 
     def __post_init__(self) -> None:
         self._store(bound=parameters.checked_bound("bound", self.bound, by_transition=True))
@@ -37,12 +38,12 @@ class DensityRatio(SideInformation):
     def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
         import pyomo.environ as pyo
 
-        cap = caps(row.at(self.bound), row.center)
-        block.cap = pyo.Constraint([j for j in q if cap[j] < 1], rule=lambda _, j: q[j] <= float(cap[j]))
+        cap = caps(row.along(self.bound), row.probabilities)
+        limit = dict(zip(q, np.where(cap < 1, cap, np.inf).tolist(), strict=True))
+        block.cap = pyo.Constraint(q.index_set(), rule=lambda _, j: q[j] <= limit[j])
 
 
 def caps(bound: Floats, center: Floats) -> Floats:
     """bound·center, at most 1. An infinite bound caps nothing, even where the center is 0."""
     with np.errstate(invalid="ignore"):
-        product = bound * center
-    return np.fmin(product, 1.0, out=product)
+        return np.fmin(bound * center, 1.0)

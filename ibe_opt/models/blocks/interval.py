@@ -30,6 +30,7 @@ class Interval(SideInformation):
 
     lower: PerTransition = 0.0
     upper: PerTransition = 1.0
+    is_positional = True
 
     def __post_init__(self) -> None:
         self._store(
@@ -56,6 +57,10 @@ class Interval(SideInformation):
     def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
         import pyomo.environ as pyo
 
-        lower, upper = (np.broadcast_to(row.at(bound), row.mdp.n_states) for bound in (self.lower, self.upper))
-        block.floor = pyo.Constraint([j for j in q if lower[j] > 0], rule=lambda _, j: q[j] >= float(lower[j]))
-        block.cap = pyo.Constraint([j for j in q if upper[j] < 1], rule=lambda _, j: q[j] <= float(upper[j]))
+        lower, upper = row.along(self.lower), row.along(self.upper)
+        if (lower > 0).any():
+            floor = dict(zip(q, np.where(lower > 0, lower, -np.inf).tolist(), strict=True))
+            block.floor = pyo.Constraint(q.index_set(), rule=lambda _, j: q[j] >= floor[j])
+        if (upper < 1).any():
+            cap = dict(zip(q, np.where(upper < 1, upper, np.inf).tolist(), strict=True))
+            block.cap = pyo.Constraint(q.index_set(), rule=lambda _, j: q[j] <= cap[j])

@@ -30,6 +30,7 @@ class Moment(SideInformation):
 
     bound: ArrayLike
     features: Any
+    is_positional = True
 
     def __post_init__(self) -> None:
         self._store(
@@ -61,13 +62,14 @@ class Moment(SideInformation):
     def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
         import pyomo.environ as pyo
 
-        bounds = self.bounds(row.mdp)[row.state, row.action]
-        features = self.features[row.successors]
+        bounds = [row.at(bound) for bound in np.moveaxis(self.bounds(row.mdp), 2, 0)]
         # Centring keeps the rows well scaled whatever the features' offset.
-        shifts = (features - features[0]) - row.center[row.successors] @ (features - features[0])
+        features = row.take(self.features)
+        features = features - features.min(axis=0)
+        means = row.probabilities @ features
 
         def shift(_: pyo.Block, k: int) -> Any:
-            mean = sum(weight * q[j] for j, weight in zip(q, shifts[:, k].tolist(), strict=True))
-            return -float(bounds[k]), mean, float(bounds[k])
+            total = sum(weight * entry for weight, entry in zip(features[:, k].tolist(), q.values(), strict=True))
+            return means[k] - bounds[k], total, means[k] + bounds[k]
 
-        block.shift = pyo.Constraint(np.flatnonzero(bounds < np.abs(shifts).max(axis=0)).tolist(), rule=shift)
+        block.shift = pyo.Constraint([k for k, bound in enumerate(bounds) if bound < np.inf], rule=shift)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING, Self
 
 from ibe_opt.arrays import Floats
@@ -22,6 +23,7 @@ class TotalVariation(SideInformation):
     """At most `radius` of the center's mass moves. `radius` is a number or an (S, A) array."""
 
     radius: PerPair
+    is_positional = limits_transport = True
 
     def __post_init__(self) -> None:
         self._store(radius=parameters.checked_bound("radius", self.radius))
@@ -36,10 +38,9 @@ class TotalVariation(SideInformation):
         if radius >= 1:
             return
         # Both rows total 1, so the mass gained is half the L1 distance.
-        receivers = (row.successors if row.destinations is None else row.destinations).tolist()
-        block.gain = pyo.Var(receivers, bounds=(0, None))
+        block.gain = pyo.Var(list(compress(q, row.receives)), bounds=(0, None))
+        center = dict(zip(q, row.probabilities.tolist(), strict=True))
         block.moved = pyo.Constraint(
-            q.index_set(),
-            rule=lambda _, j: (q[j] - block.gain[j] if j in block.gain else q[j]) <= float(row.center[j]),
+            q.index_set(), rule=lambda _, j: (q[j] - block.gain[j] if j in block.gain else q[j]) <= center[j]
         )
         block.budget = pyo.Constraint(expr=sum(block.gain.values()) <= radius)

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
-from ibe_opt.arrays import Floats
+import numpy as np
+
+from ibe_opt.arrays import Floats, Ints
 from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP
-from ibe_opt.models import parameters, transport
+from ibe_opt.models import labelled, parameters, transport
 from ibe_opt.models.parameters import PerPair
 from ibe_opt.models.row import Row
 from ibe_opt.models.side_information import SideInformation
@@ -35,11 +37,13 @@ class ValueAwareWasserstein(SideInformation):
     radius: PerPair
     values: Any = None
     with_rewards: bool = field(default=False, kw_only=True)
+    is_positional = True
 
     def __post_init__(self) -> None:
         self._store(radius=parameters.checked_bound("radius", self.radius))
         if self.values is not None:
-            self._store(values=parameters.checked_features("values", self.values))
+            values = parameters.checked_features("values", self.values)
+            self._store(values=values if labelled.is_labelled(values) else values.ravel())
 
     def bind(self, mdp: MDP, optimal_values: Callable[[], Floats]) -> Self:
         radius = parameters.bound_on(mdp, "radius", self.radius)
@@ -49,13 +53,16 @@ class ValueAwareWasserstein(SideInformation):
             raise InputError(f"`values` has shape {values.shape}. Give one number for each state.")
         return self._with(radius=radius, values=values.ravel())
 
-    def positions(self, mdp: MDP, part: slice = slice(None)) -> Floats:
+    def positions(self, mdp: MDP, part: Any = slice(None)) -> Floats:
         """Where each of the kernel's entries in `part` sits on the line."""
         values = self.values[mdp.kernel.indices[part]]
         if not self.with_rewards or mdp.rewards.depend_on_pair_alone:
             return values
         return values + mdp.sign * mdp.entry_rewards[part] / (mdp.discount or 1.0)
 
+    def sort_keys(self, mdp: MDP, entries: Ints) -> Floats:
+        return self.positions(mdp, entries)
+
     def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
-        chain = transport.chain(row.successors, self.positions(row.mdp, row.entries))
-        transport.add_flow(block, q, row, chain, row.at(self.radius))
+        positions = row.of_entries(lambda entries: self.positions(row.mdp, entries))
+        transport.add_flow(block, q, row, transport.chain(np.array(list(q)), positions), row.at(self.radius))

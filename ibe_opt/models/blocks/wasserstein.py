@@ -31,13 +31,14 @@ class Wasserstein(SideInformation):
     points : (S, d)
         Moving mass costs the Euclidean distance.
     graph
-        A networkx graph over the states, by label or by index. Moving mass costs the shortest path by `weight` (default 1),
-        through any state; mass cannot go where no path leads.
+        A networkx graph over the states, by label or by index. Moving mass costs the shortest path by `weight`
+        (default 1), through any state; mass cannot go where no path leads.
     """
 
     radius: PerPair
     points: Any = None
     graph: nx.Graph | None = None
+    is_positional = limits_transport = True
 
     def __post_init__(self) -> None:
         if (self.points is None) == (self.graph is None):
@@ -55,18 +56,38 @@ class Wasserstein(SideInformation):
         return self._with(radius=radius, graph=transport.over_indices(self.graph, mdp.states))
 
     def distances(self, origins: Ints, destinations: Ints) -> Floats:
-        """(origins, destinations): the cost of moving a unit of mass; infinite where no path leads."""
-        if self.graph is not None:
-            return transport.path_lengths(self.graph, origins, destinations)
-        return np.linalg.norm(self.points[origins, None] - self.points[destinations], axis=2)
+        """(..., origins, destinations): the cost of moving a unit of mass; infinite where no path leads."""
+        if self.graph is None:
+            gaps = self.points[origins][..., None, :] - self.points[destinations][..., None, :, :]
+            return np.sqrt(np.einsum("...i,...i", gaps, gaps))
+        if origins.ndim > 1:
+            return np.array([self.distances(*ends) for ends in zip(origins, destinations, strict=True)])
+        return transport.path_lengths(self.graph, origins, destinations)
 
-    def transport_graph(self, row: Row) -> nx.DiGraph:
-        """The arcs along which this row's mass may move."""
-        origins = row.successors[row.center[row.successors] > 0]
-        destinations = row.successors if row.destinations is None else row.destinations
-        if self.graph is not None and transport.arc_count(self.graph) < len(origins) * len(destinations):
-            return self.graph
-        return transport.direct_arcs(origins, destinations, self.distances(origins, destinations))
+    def sort_keys(self, mdp: MDP, entries: Ints) -> Any:
+        if self._is_on_a_line:
+            return self.points[mdp.kernel.indices[entries], 0]
+        empty = mdp.kernel.data[entries] == 0
+        return empty & (empty.mean(axis=-1, keepdims=True) > 0.5)
 
     def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
-        transport.add_flow(block, q, row, self.transport_graph(row), row.at(self.radius))
+        transport.add_flow(block, q, row, self._transport_graph(np.array(list(q)), row), row.at(self.radius))
+
+    @property
+    def _is_on_a_line(self) -> bool:
+        return self.graph is None and self.points.shape[1] == 1
+
+    def _transport_graph(self, keys: Ints, row: Row) -> nx.DiGraph:
+        """The arcs along which this row's mass may move."""
+        if self._is_on_a_line:
+            return transport.chain(keys, row.take(self.points[:, 0]))
+        # No detour is shorter than the direct arc, so arcs from empty successors are harmless.
+        empty = row.probabilities == 0
+        origins = np.flatnonzero(~empty) if empty.mean() > 0.5 else np.arange(len(keys))
+        destinations = np.flatnonzero(row.receives)
+        if self.graph is not None and transport.arc_count(self.graph) < len(origins) * len(destinations):
+            assert np.array_equal(row.successors, keys), "The graph's nodes are states."
+            return self.graph
+        transport.check_arcs(len(origins) * len(destinations))
+        lengths = row.of_successors(lambda states: self.distances(states[..., origins], states[..., destinations]))
+        return transport.direct_arcs(keys[origins], keys[destinations], lengths)

@@ -21,14 +21,10 @@ KERNELS: dict[type[SideInformation], str] = {
 }
 
 
-def obstacle(blocks: Blocks) -> str | None:
-    """Why no kernel solves these blocks together; None if one does."""
-    for block in blocks:
-        if type(block) not in KERNELS:
-            return f"It has no algorithm for the block {block.block_name()}."
-    if len(blocks) > 1 and not all(type(block) in BOX_BLOCKS for block in blocks):
-        return f"It has no algorithm for {' and '.join(block.block_name() for block in blocks)} on the same pair."
-    return None
+def has_kernel(blocks: Blocks) -> bool:
+    """Whether one kernel solves exactly these blocks together."""
+    kinds = [type(block) for block in blocks]
+    return KERNELS.keys() >= set(kinds) and (len(kinds) <= 1 or all(kind in BOX_BLOCKS for kind in kinds))
 
 
 def solve(problem: Likelihood, out: Floats, jobs: int | None = None) -> None:

@@ -1,0 +1,305 @@
+"""Compiles blocks for many pairs, running each `build` as seldom as gives every pair its own program.
+
+1. A block that `is_positional` is traced once for all the pairs with one number of successors.
+2. Any block is traced once for the pairs with the same successors. One of them is also built alone, as a check.
+3. The other pairs are built one by one, and those whose programs have one structure are gathered.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from inspect import getattr_static
+from types import CodeType
+from typing import Any
+
+import numpy as np
+from pyomo.common.gc_manager import PauseGC
+
+from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.errors import InputError
+from ibe_opt.mdp import MDP
+from ibe_opt.models.assembly import Assembly, interior_start
+from ibe_opt.models.declarations import constraints_of
+from ibe_opt.models.row import Row
+from ibe_opt.models.side_information import Blocks, SideInformation
+from ibe_opt.solvers.compiler.batch import CONSTRAINT, SIMPLEX, Batch, Numbers, intersection, padded
+from ibe_opt.solvers.compiler.bench import Bench, read_block
+from ibe_opt.solvers.compiler.expressions import Listing
+from ibe_opt.solvers.compiler.traced_numbers import Number, Trace, Untraceable, with_traced_builtins
+from ibe_opt.solvers.compiler.traced_row import TracedRow
+from ibe_opt.solvers.program import Program
+
+# A trace costs about as much as building this many pairs; with its check, twice as many.
+_FEWEST_TRACED = 3
+# Pairs times the square of their successors, in one slice: a transport plan has a number for each.
+_SLICE = 60_000_000
+_MOST_PAIRS, _FEWEST_PAIRS = 50_000, 16
+# Coefficients in all the lanes of a batch that is not worth its fixed cost, if there are more than a few such.
+_SMALL_BATCH, _FEW_BATCHES = 2000, 4
+# What these do with a traced number, the trace cannot see.
+_TYPE_TESTS = frozenset({"isinstance", "type", "id", "__class__"})
+
+Parts = list[tuple[Ints, Batch]]
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Lane i of `batch` is the set of `pairs[i]`, whose probabilities are the kernel's `entries[i]`.
+
+    A lane has one pair, unless blocks link several; `row_pairs` then says which of them states each row.
+    """
+
+    pairs: Ints
+    entries: Ints
+    batch: Batch
+    row_pairs: Ints | int = 0
+
+    def in_lanes(self, lanes: Ints) -> Piece:
+        return Piece(self.pairs[lanes], self.entries[lanes], self.batch.in_lanes(lanes), self.row_pairs)
+
+
+class Compiler:
+    """`receivers` marks the kernel's entries that can gain mass; all of them by default."""
+
+    def __init__(self, mdp: MDP, blocks: Blocks, receivers: Bools | None = None) -> None:
+        self.mdp, self.assembly, self.receivers = mdp, Assembly(mdp, blocks), receivers
+        self.names, self.blocks = list(self.assembly.blocks), list(blocks)
+
+    def slices(self, pairs: Ints) -> Iterator[Ints]:
+        """Parts of `pairs` for `pieces`: each has one number of successors, the same blocks, and a bounded size."""
+        indptr = self.mdp.kernel.indptr
+        sizes = indptr[pairs + 1] - indptr[pairs]
+        for kind in _classes([sizes, *(applies[pairs] for applies in self.assembly.applies.values())]):
+            count = min(_MOST_PAIRS, max(_FEWEST_PAIRS, _SLICE // int(sizes[kind[0]]) ** 2))
+            yield from np.array_split(pairs[kind], -(-len(kind) // count))
+
+    def pieces(self, pairs: Ints) -> list[Piece]:
+        """The programs of one of the `slices`."""
+        used = [number for number, name in enumerate(self.names) if self.assembly.applies[name][pairs[0]]]
+        entries = self._ordered_entries(pairs, [self.blocks[number] for number in used])
+        with PauseGC():
+            by_block = [_BlockCompiler(self, number, pairs, entries).parts() for number in used]
+        by_block.insert(0, [(np.arange(len(pairs)), _simplex(self.mdp.kernel.data[entries]))])
+        part_of, lane_of = np.empty((2, len(by_block), len(pairs)), dtype=np.intp)
+        for block, parts in enumerate(by_block):
+            for part, (lanes, _) in enumerate(parts):
+                part_of[block, lanes], lane_of[block, lanes] = part, np.arange(len(lanes))
+        pieces = []
+        for lanes in _classes(part_of):
+            own = [parts[part][1] for parts, part in zip(by_block, part_of[:, lanes[0]], strict=True)]
+            batch = intersection([batch.in_lanes(at) for batch, at in zip(own, lane_of[:, lanes], strict=True)])
+            pieces.append(Piece(pairs[lanes, None], entries[lanes], batch))
+        return pieces
+
+    def together(self, pairs: Ints) -> tuple[Piece, Listing]:
+        """The one program of `pairs`, from their whole Pyomo model, and the components behind it."""
+        rows = [self.row(pair) for pair in pairs.tolist()]
+        with PauseGC(), naming(self.mdp, rows[0].pair):
+            model, parts = self.assembly.feasible_set(rows)
+            listing, offset = Listing(q for part in parts for q in part.q.values()), 0
+            owners: list[tuple[int, int]] = []
+            for position, part in enumerate(parts):
+                listing.add_constraints([part.simplex])
+                owners.append((SIMPLEX, position))
+                for name, block in self.assembly.built_blocks(part).items():
+                    read_block(listing, block, part.q, offset)
+                    owners += [(self.names.index(name), position)] * (len(listing.roles) - len(owners))
+                offset += len(part.q)
+            # A block may also have put constraints beside itself.
+            known = set(map(id, listing.components))
+            listing.add_constraints(constraint for constraint in constraints_of(model) if id(constraint) not in known)
+        owners += [(SIMPLEX, 0)] * (len(listing.roles) - len(owners))
+        listing.start[:offset] = [q.value for q in listing.variables[:offset]]
+        listing.model = model
+        blocks, positions = np.array(owners).T
+        entries = _entries(rows)
+        return Piece(pairs[None], entries[None], listing.single(blocks), positions), listing
+
+    def describe(self, piece: Piece, row: int) -> str:
+        """The pair and the Pyomo component behind a row of a piece, to open a message."""
+        whole, listing = self.together(piece.pairs[0])
+        owner = piece.batch.owners[row]
+        # A block's rows are the same alone as in the whole model.
+        own = np.flatnonzero(whole.batch.owners == owner)[np.count_nonzero(piece.batch.owners[:row] == owner)]
+        return f"{self.mdp.describe(piece.pairs[0, np.asarray(whole.row_pairs)[own]])}: {listing.components[own].name}"
+
+    def row(self, pair: int, entries: Ints | None = None) -> Row:
+        row = Row(self.mdp, pair, order=entries, shared_components=None, frames=self.assembly.frames)
+        return row if self.receivers is None else replace(row, receivers=self.receivers[row.entries])
+
+    def _ordered_entries(self, pairs: Ints, blocks: Sequence[SideInformation]) -> Ints:
+        """(pairs, successors). Where no block minds the order, it is the one that makes the programs most alike."""
+        indptr = self.mdp.kernel.indptr
+        entries = indptr[pairs, None] + np.arange(indptr[pairs[0] + 1] - indptr[pairs[0]])
+        if not all(block.is_positional for block in blocks):
+            return entries
+        keys = [key for block in blocks if (key := block.sort_keys(self.mdp, entries)) is not None]
+        keys += [] if self.receivers is None else [self.receivers[entries]]
+        return np.take_along_axis(entries, np.lexsort(keys[::-1]), axis=1) if keys else entries
+
+
+class _BlockCompiler:
+    """One block on the pairs of a slice, which are numbered as its lanes."""
+
+    def __init__(self, compiler: Compiler, number: int, pairs: Ints, entries: Ints) -> None:
+        self.compiler, self.number, self.pairs, self.entries = compiler, number, pairs, entries
+        self.block, self.successors = compiler.blocks[number], compiler.mdp.kernel.indices[entries]
+        self.bench = Bench(self.block.build, compiler.names[number])
+        self.done: Parts = []
+
+    def parts(self) -> Parts:
+        left = np.arange(len(self.pairs))
+        if self.block.is_positional:
+            left = self._traced(left, is_aligned=False)
+        if len(left) >= _FEWEST_TRACED and not _tests_types(type(self.block)):
+            groups, failures, alone = _classes(self.successors[left].T), 0, []
+            for group in groups:
+                rest = left[group]
+                # A block that could not be traced several times is not tried again.
+                if len(group) >= 2 * _FEWEST_TRACED and failures < 3:
+                    rest = self._traced(rest, is_aligned=True)
+                    failures = failures + 1 if len(rest) == len(group) else 0
+                alone.append(rest)
+            left = np.concatenate(alone)
+        return _gathered(self.done + self._one_by_one(left))
+
+    def _traced(self, lanes: Ints, *, is_aligned: bool) -> Ints:
+        """Trace `lanes` for as long as that pays. Returns those that remain."""
+        fewest = _FEWEST_TRACED * (1 if self.block.is_positional else 2)
+        while len(lanes) >= fewest and (found := self._trace(lanes, Trace(len(lanes), fewest), is_aligned)):
+            kept, batch = found
+            if not self.block.is_positional and not _agree(batch.program(-1), self._alone(lanes[kept[-1]]).single()):
+                break
+            self.done.append((lanes[kept], batch))
+            lanes = np.delete(lanes, kept)
+        return lanes
+
+    def _trace(self, lanes: Ints, trace: Trace, is_aligned: bool) -> tuple[Ints, Batch] | None:
+        compiler, entries = self.compiler, self.entries[lanes]
+        receivers = None if compiler.receivers is None else compiler.receivers[entries]
+        row = TracedRow(compiler.row(int(self.pairs[0])), trace, self.pairs[lanes], entries, receivers, is_aligned)
+        try:
+            with _silence(), np.errstate(all="ignore"):
+                keys = self.successors[lanes[0]].tolist() if is_aligned else list(range(entries.shape[1]))
+                build = with_traced_builtins(getattr_static(self.block, "build")).__get__(self.block)
+                listing = Bench(build, compiler.names[self.number]).listing(keys, row)
+        except (Untraceable, Exception):
+            # If the mistake is the block's own, building a pair alone will report it.
+            return None
+        if trace.is_broken:
+            return None
+        flat = listing.numbers()
+        varying = np.array([place for place, number in enumerate(flat) if type(number) is Number], dtype=np.intp)
+        table = np.array([flat[place].lanes for place in varying]).reshape(len(varying), len(lanes))
+        shared = np.array([0.0 if type(number) is Number else number for number in flat], dtype=np.float64)
+        found = Numbers.of(table.T[trace.lanes])
+        shared[varying] = found.shared
+        return trace.lanes, listing.batch(Numbers(shared, varying[found.varying], found.table), self.number)
+
+    def _alone(self, lane: int) -> Listing:
+        row = self.compiler.row(int(self.pairs[lane]), self.entries[lane] if self.block.is_positional else None)
+        with naming(row.mdp, row.pair):
+            return self.bench.listing(self.successors[lane].tolist(), row)
+
+    def _one_by_one(self, lanes: Ints) -> Parts:
+        found: dict[Hashable, tuple[Listing, list[int], list[Floats]]] = {}
+        for lane in lanes.tolist():
+            listing = self._alone(lane)
+            _, members, numbers = found.setdefault(listing.structure(), (listing, [], []))
+            members.append(lane)
+            numbers.append(np.array(listing.numbers(), dtype=np.float64))
+        return [
+            (np.array(members), listing.batch(Numbers.of(np.array(numbers)), self.number))
+            for listing, members, numbers in found.values()
+        ]
+
+
+def _gathered(parts: Parts) -> Parts:
+    """Every batch has a fixed cost, so small ones are merged where they are alike."""
+    merged: Parts = []
+    alike: dict[int, Parts] = {}
+    for lanes, batch in parts:
+        if len(lanes) * len(batch.rows) < _SMALL_BATCH and not batch.terms and (batch.roles == CONSTRAINT).all():
+            alike.setdefault(batch.shape[1], []).append((lanes, batch))
+        else:
+            merged.append((lanes, batch))
+    for group in alike.values():
+        batch = padded([batch for _, batch in group]) if len(group) > _FEW_BATCHES else None
+        merged += group if batch is None else [(np.concatenate([lanes for lanes, _ in group]), batch)]
+    return merged
+
+
+def _simplex(center: Floats) -> Batch:
+    lanes, size = center.shape
+    one, ones = Numbers.same([1.0], lanes), np.ones(size)
+    bounds = (Numbers.same(bound * ones, lanes) for bound in (0.0, np.inf))
+    start, pattern = Numbers.of(interior_start(center)), (np.zeros(size, dtype=np.intp), np.arange(size))
+    marks = np.array([SIMPLEX]), np.array([CONSTRAINT])
+    return Batch(size, *pattern, Numbers.same(ones, lanes), one, one, *bounds, start, (), *marks)  # type: ignore[call-arg]
+
+
+def _entries(rows: Sequence[Row]) -> Ints:
+    return np.concatenate([np.arange(*row.mdp.kernel.indptr[row.pair : row.pair + 2]) for row in rows])
+
+
+def _classes(keys: Any) -> list[Ints]:
+    """The positions at which each of the arrays `keys` has one value, class by class."""
+    keys = np.array(keys)
+    if (keys == keys[:, :1]).all():
+        return [np.arange(keys.shape[1])] if keys.size else []
+    order = np.lexsort(keys)
+    return np.split(order, 1 + np.flatnonzero(np.diff(keys[:, order]).any(axis=0)))
+
+
+def _agree(traced: Program, alone: Batch) -> bool:
+    """Whether two programs differ by no more than the order in which sums were taken."""
+
+    def arrays(program: Program) -> list[Any]:
+        matrix, terms = program.matrix, [vars(terms).values() for terms in program.terms]
+        vectors = [program.row_lower, program.row_upper, program.lower, program.upper]
+        return [matrix.indptr, matrix.indices, matrix.data, *vectors, *(part for parts in terms for part in parts)]
+
+    first, second = arrays(traced), arrays(alone.program(0))
+    return len(first) == len(second) and all(
+        own == other
+        if isinstance(own, tuple)
+        else own.shape == other.shape and np.allclose(own, other, rtol=1e-12, atol=1e-15)
+        for own, other in zip(first, second, strict=True)
+    )
+
+
+@cache
+def _tests_types(kind: type) -> bool:
+    def names(code: CodeType) -> set[str]:
+        return set(code.co_names).union(*(names(part) for part in code.co_consts if isinstance(part, CodeType)))
+
+    own = (vars(parent) for parent in kind.__mro__ if not parent.__module__.startswith("ibe_opt."))
+    methods = (value for members in own for name, value in members.items() if not name.startswith("__"))
+    return any(_TYPE_TESTS & names(method.__code__) for method in methods if hasattr(method, "__code__"))
+
+
+@contextmanager
+def naming(mdp: MDP, pair: int) -> Iterator[None]:
+    """Open any complaint about a block's components with the pair."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith("State "):
+            raise
+        raise InputError(f"{mdp.describe(pair)}: {error}") from error
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """Pyomo logs each exception that passes through it, and a trace that gives up is no error."""
+    logger = logging.getLogger("pyomo")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

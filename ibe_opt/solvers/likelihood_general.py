@@ -1,0 +1,160 @@
+"""Solves a `Likelihood` under any blocks, from their compiled programs: in the engine, or in Ipopt."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csgraph, csr_array
+
+from ibe_opt import entries, progress
+from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.errors import MissingExtraError
+from ibe_opt.solvers import likelihood_ipopt
+from ibe_opt.solvers.compiler.batch import PENALTY, Numbers
+from ibe_opt.solvers.compiler.pairs import Compiler, Piece
+from ibe_opt.solvers.conflicts import is_empty
+from ibe_opt.solvers.dispatch import Unsuited
+from ibe_opt.solvers.likelihood import Likelihood
+from ibe_opt.solvers.likelihood_nlp import NEGLIGIBLE, UnitProblem, binding, cleaned, objective_of
+
+# On the log-likelihood per sample of one pair: what the engine aims for, and the proven gap that is accepted.
+_TOLERANCE, _ACCEPTED = 1e-11, 1e-9
+# Numbers in the solutions that are held at once.
+_HELD = 2_000_000
+
+
+def compiler_of(problem: Likelihood) -> Compiler:
+    """Under one block that only limits transport, mass stays or moves to a successor with weight."""
+    applies = np.array([block.applies(problem.mdp) for block in problem.blocks]).reshape(-1, len(problem.samples))
+    is_transport = np.array([block.limits_transport for block in problem.blocks], dtype=bool)
+    alone = (applies.sum(axis=0) == 1) & applies[is_transport].any(axis=0)
+    receivers = (problem.weights > 0) | entries.spread(problem.mdp.kernel, ~alone) if np.any(alone) else None
+    return Compiler(problem.mdp, problem.blocks, receivers)
+
+
+def units(compiler: Compiler, pairs: Ints) -> tuple[Ints, list[Ints]]:
+    """The pairs that stand alone, and each set of those that blocks link."""
+    links = []
+    for name, groups in compiler.assembly.groups.items():
+        if groups is not None:
+            members = np.flatnonzero(compiler.assembly.applies[name][pairs])
+            _, first, group = np.unique(groups[pairs[members]], return_index=True, return_inverse=True)
+            links.append((members, members[first][group]))
+    if not links:
+        return pairs, []
+    tails, heads = np.hstack(links)
+    _, unit = csgraph.connected_components(csr_array((np.ones(len(tails)), (tails, heads)), (len(pairs),) * 2))
+    linked = np.unique(tails)
+    linked = linked[np.argsort(unit[linked], kind="stable")]
+    parts = np.split(pairs[linked], 1 + np.flatnonzero(np.diff(unit[linked]))) if len(linked) else []
+    return np.delete(pairs, linked), parts
+
+
+def pieces(compiler: Compiler, pairs: Ints) -> Iterator[Piece]:
+    alone, linked = units(compiler, pairs)
+    for part in compiler.slices(alone):
+        yield from compiler.pieces(part)
+    for unit in linked:
+        yield compiler.together(unit)[0]
+
+
+class GeneralSolver:
+    """Writes rows into `out`, and marks in `tight` (blocks, S·A) the pairs at which each block is at its limit."""
+
+    def __init__(
+        self,
+        problem: Likelihood,
+        out: Floats,
+        options: Mapping[str, Any] | None,
+        jobs: int | None,
+        scheduler: str | None,
+    ) -> None:
+        self.problem, self.out, self.options, self.jobs, self.scheduler = problem, out, options, jobs, scheduler
+        self.compiler = compiler_of(problem)
+        self.tight: Bools = np.zeros((len(problem.blocks), len(problem.samples)), dtype=bool)
+
+    def by_ipopt(self, todo: list[Piece] | None = None) -> None:
+        todo = list(pieces(self.compiler, self.problem.pairs)) if todo is None else todo
+        for pairs, places, rows, tight in likelihood_ipopt.solve(
+            self.problem, todo, options=self.options, jobs=self.jobs, scheduler=self.scheduler
+        ):
+            self.out[places], self.tight[:, pairs] = rows, tight
+
+    def by_engine(self) -> None:
+        """Raises `Unsuited` for a set that is not shown to be convex. Rows that it cannot finish go to Ipopt."""
+        left = []
+        with progress.task("Estimating", len(self.problem.pairs)) as advance:
+            for piece in pieces(self.compiler, self.problem.pairs):
+                if lanes := self._solve(piece):
+                    left.append(piece.in_lanes(np.array(lanes)))
+                advance(piece.pairs.size)
+        try:
+            self.by_ipopt(left)
+        except MissingExtraError as missing:
+            place = self.problem.mdp.describe(left[0].pairs[0, 0])
+            raise MissingExtraError(f"{place}: the fast solver did not converge. {missing}") from missing
+
+    def _solve(self, piece: Piece) -> list[int]:
+        """Returns the lanes that remain."""
+        from ibe_opt.solvers.fast import engine
+
+        problem, lanes = self.problem, np.arange(piece.batch.n_lanes)
+        try:
+            form = engine.StandardForm(piece.batch, problem.mdp.kernel.data[piece.entries], for_estimation=True)
+        except engine.NotShownConvex as unclear:
+            place = self.compiler.describe(piece, unclear.row)
+            raise Unsuited(f"{place} does not show that its set is convex. Use `ipopt`.") from None
+        except engine.TooDense:
+            return lanes.tolist()
+        doubtful = []
+        for part in np.array_split(lanes, min(len(lanes), 1 + len(lanes) * form.n_columns // _HELD)):
+            data, ties, weight = objective_of(problem, piece, part)
+            solved, rows = self._attempt(form, piece, part, data, ties, weight)
+            # Whether so little is possible at all is for presolve to say.
+            unsure = (problem.observed(piece.entries[part]) & (rows < NEGLIGIBLE)).any(axis=1)
+            doubtful += part[~solved | unsure | (data.any(axis=1) & ~(data * rows).any(axis=1))].tolist()
+        return [lane for lane in doubtful if not self._solve_with_care(piece.in_lanes(np.array([lane])))]
+
+    def _solve_with_care(self, piece: Piece) -> bool:
+        """Refuse an empty set or impossible data, fix what the rows pin only together, and try once more."""
+        from ibe_opt.solvers.fast import engine
+
+        unit, size = UnitProblem(self.problem, piece), piece.batch.size
+        if unit.answer is not None:
+            self.out[unit.entries], self.tight[:, piece.pairs[0]] = unit.answer, False
+            return True
+        unit.fix_zeros(unit.columns)
+        bounds = {
+            name: Numbers.same(
+                np.append(getattr(unit.program, name)[:size], getattr(piece.batch, name).at(0)[size:]), 1
+            )
+            for name in ("lower", "upper")
+        }
+        form = engine.StandardForm(replace(piece.batch, **bounds), unit.center[None], for_estimation=True)  # type: ignore[arg-type]
+        solved, rows = self._attempt(
+            form, piece, np.zeros(1, int), unit.data[None], unit.ties[None], unit.penalty_weight
+        )
+        if solved[0]:
+            unit.check_possible(rows[0])
+        elif is_empty(unit.stated, size):
+            raise unit.infeasible()
+        return bool(solved[0])
+
+    def _attempt(
+        self, form: Any, piece: Piece, lanes: Ints, data: Floats, ties: Floats, penalty_weight: Floats
+    ) -> tuple[Bools, Floats]:
+        from ibe_opt.solvers.fast import engine
+
+        batch, places, count = piece.batch, piece.entries[lanes], piece.pairs.shape[1]
+        costs = np.repeat(penalty_weight[:, None], np.count_nonzero(batch.roles == PENALTY), axis=1)
+        width = form.n_columns if len(self.problem.blocks) > 1 else batch.size
+        x, gaps = engine.minimise(
+            form, lanes, costs, (data, ties), tolerance=count * _TOLERANCE, width=width, jobs=self.jobs
+        )
+        self.out[places] = rows = cleaned(self.problem, piece, lanes, x[:, : batch.size], data, ties)
+        if len(self.problem.blocks) > 1:
+            self.tight[:, piece.pairs[lanes]] = binding(piece, lanes, form.activities(x), len(self.tight))
+        return gaps <= count * _ACCEPTED, rows

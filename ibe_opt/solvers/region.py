@@ -1,0 +1,140 @@
+"""Blocks compiled once for many pairs, over which nature then minimises as often as it is asked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Literal
+
+import numpy as np
+
+from ibe_opt import limits, progress
+from ibe_opt.arrays import Floats, Ints
+from ibe_opt.errors import SolverError
+from ibe_opt.solvers import minimisers
+from ibe_opt.solvers.compiler.batch import CONSTRAINT
+from ibe_opt.solvers.compiler.pairs import Compiler, Piece
+from ibe_opt.solvers.conflicts import empty_set, is_empty
+from ibe_opt.solvers.dispatch import Unsuited
+from ibe_opt.solvers.minimisers import Minimiser, Options
+
+# `exact` is `fast`, except that a linear set goes to HiGHS, whose answers are vertices.
+Solver = Literal["fast", "exact", "highs", "ipopt"]
+
+# As shares of the outcomes' range: an error that is worth a second solver, and one that hints at an empty set.
+_ROUGH, _SUSPECT = 2e-11, 1e-6
+# Mass below this is a solver's rounding, which at discount 1 would keep an exit open.
+_NO_MASS = 1e-14
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """Each of `solvers` gets the lanes that those before it left rough."""
+
+    piece: Piece
+    solvers: list[Minimiser]
+
+
+class Region:
+    """Compiles a pair when it is first needed, so evaluating a policy compiles only the policy's."""
+
+    def __init__(self, compiler: Compiler, solver: Solver, highs_options: Options, jobs: int | None) -> None:
+        self.compiler, self.solver, self.highs_options, self.jobs = compiler, solver, highs_options, jobs
+        self._parts: list[_Part] = []
+        self._part_of, self._lane_of = np.full((2, len(compiler.mdp.active)), -1, dtype=np.int32)
+        self._variables = 0
+
+    def compile(self, pairs: Ints) -> None:
+        """Raises `Unsuited` if the solver cannot take a set."""
+        if not len(pairs := pairs[self._part_of[pairs] < 0]):
+            return
+        self._check_size(pairs)
+        with progress.task("Compiling the sets", len(pairs)) as advance:
+            for part in self.compiler.slices(pairs):
+                for piece in self.compiler.pieces(part):
+                    self._variables += len(piece.pairs) * piece.batch.shape[1]
+                    self._parts.append(_Part(piece, self._solvers(piece)))
+                    self._part_of[piece.pairs[:, 0]] = len(self._parts) - 1
+                    self._lane_of[piece.pairs[:, 0]] = np.arange(len(piece.pairs))
+                advance(len(part))
+
+    def worst(self, outcomes: Floats, pairs: Ints, out: Floats) -> float:
+        """Write to `out` the rows of `pairs` with the least mean outcome. Returns a bound on those means' error.
+
+        `outcomes` and `out` run over the kernel's entries.
+        """
+        self.compile(pairs)
+        gap, pairs = 0.0, pairs[np.argsort(self._part_of[pairs], kind="stable")]
+        for own in np.split(pairs, 1 + np.flatnonzero(np.diff(self._part_of[pairs]))) if len(pairs) else ():
+            part, lanes = self._parts[self._part_of[own[0]]], self._lane_of[own]
+            entries = part.piece.entries[lanes]
+            costs = outcomes[entries]
+            costs -= costs.min(axis=1, keepdims=True)
+            ranges = costs.max(axis=1)
+            rows, errors = self._minimise(part, lanes, costs / np.where(ranges > 0, ranges, 1.0)[:, None])
+            cleaned = np.where(rows > _NO_MASS, rows, 0.0)
+            cleaned /= cleaned.sum(axis=1, keepdims=True)
+            out[entries] = cleaned
+            gap = max(gap, float(((errors + np.abs(cleaned - rows).sum(axis=1)) * ranges).max()))
+        return gap
+
+    def _minimise(self, part: _Part, lanes: Ints, costs: Floats) -> tuple[Floats, Floats]:
+        rows, errors, left = np.zeros(costs.shape), np.full(len(lanes), np.inf), np.arange(len(lanes))
+        for solver in part.solvers:
+            try:
+                found, bounds = solver.minimise(lanes[left], costs[left])
+            except SolverError as error:
+                place = self.compiler.mdp.describe(part.piece.pairs[lanes[left[0]], 0])
+                raise SolverError(f"{place}, or a pair solved with it: {error} Check `highs_options`.") from error
+            better = bounds < errors[left]
+            rows[left[better]], errors[left[better]] = found[better], bounds[better]
+            if not len(left := left[errors[left] > _ROUGH]):
+                break
+            self._refuse_empty(part.piece, lanes[left[errors[left] > _SUSPECT]])
+        if np.isinf(errors).any():
+            place = self.compiler.mdp.describe(part.piece.pairs[lanes[errors.argmax()], 0])
+            raise SolverError(f"{place}: the worst case did not converge. Check that the blocks leave some room.")
+        return rows, errors
+
+    def _refuse_empty(self, piece: Piece, lanes: Ints) -> None:
+        for lane in lanes.tolist():
+            if is_empty(piece.batch.program(lane), piece.batch.size):
+                raise empty_set(self.compiler, piece, lane)
+
+    def _solvers(self, piece: Piece) -> list[Minimiser]:
+        batch = piece.batch
+        curved = np.flatnonzero(batch.nonlinear_rows & (batch.roles == CONSTRAINT))
+        if self.solver == "highs" and len(curved):
+            raise Unsuited(
+                f"{self.compiler.describe(piece, curved[0])} is nonlinear. Use `fast`, or write it linearly."
+            )
+        if self.solver in ("highs", "exact") and not len(curved):
+            return [minimisers.Highs(batch, self.highs_options)]
+        from ibe_opt.solvers.fast.engine import NotShownConvex, TooDense
+
+        solvers: list[Minimiser] = []
+        try:
+            solvers.append(minimisers.Engine(batch, self.compiler.mdp.kernel.data[piece.entries], self.jobs))
+        except NotShownConvex as unclear:
+            raise Unsuited(
+                f"{self.compiler.describe(piece, unclear.row)} does not show that its set is convex, so no worst case "
+                "could be proven. Write it as a bound on a sum of convex terms in one variable each, such as "
+                "(q[j] − c)**2 or q[j]*log(q[j]), or use the block as side information only."
+            ) from None
+        except TooDense:
+            pass
+        if self.solver == "ipopt":
+            return [minimisers.Ipopt(batch)]
+        if not len(curved):
+            return [*solvers, minimisers.Highs(batch, self.highs_options)]
+        return [*solvers, minimisers.Ipopt(batch)] if find_spec("cyipopt") or not solvers else solvers
+
+    def _check_size(self, pairs: Ints) -> None:
+        """Before the work is done, judge its size by one pair, unless even whole transport plans would fit."""
+        limit = limits.MAX_ENGINE_VARIABLES if self.solver == "fast" else limits.MAX_LP_VARIABLES
+        sizes = np.diff(self.compiler.mdp.kernel.indptr)[pairs].astype(np.float64)
+        if self._variables + sizes @ sizes > limit:
+            typical = np.argsort(sizes)[len(pairs) // 2]
+            variables = self.compiler.together(pairs[[typical]])[0].batch.shape[1] * sizes.sum() / sizes[typical]
+            advice = "Use one built-in block with solver `fast`, or give fewer successors or arcs."
+            limits.check_size("Variables of the pairs' programs", self._variables + variables, limit, advice)
