@@ -64,6 +64,8 @@ def _first_to_succeed(operator: Operator, accuracies: Sequence[Accuracy], steps:
 
 def _precisions(operator: Operator) -> Iterator[Operator]:
     yield operator
+    if operator.nature.sharpen():
+        yield operator
     from ibe_opt.planning.extended import in_extended_precision
 
     if (finer := in_extended_precision(operator)) is not None:

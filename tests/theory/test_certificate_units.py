@@ -9,6 +9,7 @@ KNOWLEDGE = {
     "none": lambda states, k: [],
     "ball": lambda states, k: [ibe.TotalVariation(0.05)],
     "transport": lambda states, k: [ibe.Wasserstein(0.1, points=np.arange(states))],
+    "value-aware": lambda states, k: [ibe.ValueAwareWasserstein(0.02 * k)],
 }
 
 
