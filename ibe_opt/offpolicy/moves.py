@@ -3,8 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from ibe_opt import entries
-from ibe_opt.arrays import Floats
+from ibe_opt.arrays import Floats, Ints
 from ibe_opt.mdp import MDP
 from ibe_opt.offpolicy.critic import Critic
 from ibe_opt.offpolicy.episodes import Episodes
@@ -26,10 +25,11 @@ class Moves:
         # One column past the states stands for termination, which is worth 0.
         arrivals = episodes.next_states.copy()
         arrivals[episodes.layout.last[episodes.terminated]] = mdp.n_states
-        counts = csr_array((np.ones(len(pairs)), (pairs, arrivals)), shape=(size, mdp.n_states + 1))
-        self.samples, self.pairs = entries.reduce_rows(counts, counts.data), entries.entry_rows(counts)
-        self.kernel = diags_array(1 / (self.samples + 1)) @ (counts[:, :-1] + mdp.kernel)
-        self._arrivals, self._of_step = counts.indices, entries.positions(counts, pairs, arrivals).astype(np.intp)
+        keys, self._of_step, counts = _tallied(pairs * (mdp.n_states + 1) + arrivals)
+        self.pairs, self._arrivals = np.divmod(keys, mdp.n_states + 1)
+        self.samples = np.bincount(self.pairs, counts, size).astype(float)
+        moves = csr_array((counts, (self.pairs, self._arrivals)), shape=(size, mdp.n_states + 1))
+        self.kernel = diags_array(1 / (self.samples + 1)) @ (moves[:, :-1] + mdp.kernel)
         self._rewards = episodes.rewards
 
     def changes(self, critic: Critic, step: int) -> Floats:
@@ -44,3 +44,12 @@ class Moves:
         """
         samples = self.samples[self.pairs]
         return (visits[self.pairs] / samples)[self._of_step] * self._rewards + (changes / samples)[self._of_step]
+
+
+def _tallied(keys: Ints) -> tuple[Ints, Ints, Ints]:
+    """The distinct keys, each key's position among them, and their counts. A long log of few moves needs no sort."""
+    if keys.max() > len(keys):
+        return np.unique(keys, return_inverse=True, return_counts=True)
+    counts = np.bincount(keys)
+    distinct = np.flatnonzero(counts)
+    return distinct, (np.cumsum(counts > 0) - 1)[keys], counts[distinct]
