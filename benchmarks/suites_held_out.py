@@ -1,4 +1,4 @@
-"""Shifts that the pooled estimator was not tuned on."""
+"""Shifts that the pooled estimator was not tuned on, but for its bounds on rare moves."""
 
 from functools import partial
 

@@ -18,8 +18,9 @@ import numpy as np
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.solvers.fast.pooled import kernel, step
 
-# Without evidence, a move may change by the factor 1 + (p / _DOUBLING)².
-_DOUBLING = 0.002
+# Without evidence, a move may change by the factor 1 + (p / _DOUBLING)² + M / _DOUBLING_MASS. M is the total of its
+# row's part of the family: where that is large, the log shows those moves together.
+_DOUBLING, _DOUBLING_MASS = 0.002, 0.1
 # Room for the sampling error of a class's rate.
 _MARGIN = 2.0
 # What is seen for no more actions, or at no more states or pairs, says nothing about the others.
@@ -62,7 +63,7 @@ def bounds(
         stop = _run_end(families, start, 1)
         seen, expected = _totals(c, exposure, start, stop)
         _tally(by_state, states, c, exposure, start, stop)
-        _tally(by_row, rows, c, exposure, start, stop)
+        _tally(by_row, rows, c, p, start, stop)
         from_tier = _inheritance(tier_breadth, seen, tier_rate * expected)
         rate, least = max(_ratio(seen, expected), from_tier * tier_rate), from_tier * tier_breadth
         across_states = max(_breadth(by_state, states, rate, _FEW_PLACES, start, stop), least) if general else 0.0
@@ -74,11 +75,11 @@ def bounds(
             fall = min(
                 (1 + seen) / (1 + expected),
                 (1 + arrived) / (1 + due),
-                (1 + by_row[rows[i], 0]) / (1 + by_row[rows[i], 1]),
+                (1 + by_row[rows[i], 0]) / (1 + n * by_row[rows[i], 1]),
                 (1 + c[i]) / (1 + exposure[i]),
                 1.0,
             )
-            slack = 1 + (p[i] / _DOUBLING) ** 2
+            slack = 1 + (p[i] / _DOUBLING) ** 2 + by_row[rows[i], 1] / _DOUBLING_MASS
             lower[i], upper[i] = p[i] * fall / slack, max(p[i] * slack, _MARGIN * max(inherited, _ratio(c[i], n)))
         start = stop
     return lower, upper
