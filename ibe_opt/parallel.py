@@ -17,6 +17,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, lru_cache
 from numbers import Integral
+from time import perf_counter
 from typing import Any, TypeVar
 
 import ibe_opt
@@ -43,6 +44,10 @@ def worker_count(jobs: int | None) -> int:
     return int(jobs)
 
 
+# Starting workers costs about this long.
+WORTH_WORKERS_SECONDS = 3.0
+
+
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -66,6 +71,21 @@ def run_tasks(
     else:
         for index, task in enumerate(tasks):
             yield index, _on_one_core(function, task)
+
+
+def run_shared_if_long(
+    function: Callable[[Task], Outcome], tasks: Sequence[Task], *, jobs: int | None = None, scheduler: str | None = None
+) -> Iterator[tuple[int, Outcome]]:
+    """Like `run_tasks`, but in this process for as long as what remains would not repay starting workers."""
+    done = 0
+    while done < len(tasks) and scheduler is None:
+        started = perf_counter()
+        yield done, function(tasks[done])
+        done += 1
+        if worker_count(jobs) > 1 and (perf_counter() - started) * (len(tasks) - done) > WORTH_WORKERS_SECONDS:
+            break
+    for index, outcome in run_tasks(function, tasks[done:], jobs=jobs, scheduler=scheduler):
+        yield done + index, outcome
 
 
 def _on_one_core(function: Callable[[Task], Outcome], task: Task) -> Outcome:

@@ -54,8 +54,9 @@ def special(block: pyo.Block, name: str) -> Iterator[pyo.Expression]:
 
 
 def _nested(block: pyo.Block) -> list[pyo.Block]:
-    blocks = [value for value in vars(block).values() if isinstance(value, pyo.Block) and value.parent_block() is block]
-    return [inner for value in blocks if value.active for inner in value.values() if inner.active]
+    if pyo.Block not in block._ctypes:
+        return []
+    return list(block.component_data_objects(pyo.Block, active=True, descend_into=False))
 
 
 def _built(build: Callable[..., object], block: pyo.Block, q: pyo.Var, row: Row) -> object:

@@ -28,7 +28,7 @@ class RegionNature(Nature):
         self.mdp, self._covered = mdp, covered(mdp, blocks)
         # At discount 1 the least trace of mass on an exit changes whether the process ends.
         solver = "exact" if solver == "fast" and mdp.discount == 1 and mdp.horizon is None else solver
-        self._region = Region(Compiler(mdp, blocks), solver, highs_options, jobs)
+        self._region = Region(Compiler(mdp, blocks, jobs=jobs), solver, highs_options, jobs)
         if solver != "fast":
             # One pair of each block shows, early enough to try another, whether this solver is suited.
             firsts = [np.flatnonzero(applies)[:1] for applies in self._region.compiler.assembly.applies.values()]

@@ -26,13 +26,13 @@ _TOLERANCE, _ACCEPTED = 1e-11, 1e-9
 _HELD = 2_000_000
 
 
-def compiler_of(problem: Likelihood) -> Compiler:
+def compiler_of(problem: Likelihood, jobs: int | None = 1) -> Compiler:
     """Under one block that only limits transport, mass stays or moves to a successor with weight."""
     applies = np.array([block.applies(problem.mdp) for block in problem.blocks]).reshape(-1, len(problem.samples))
     is_transport = np.array([block.limits_transport for block in problem.blocks], dtype=bool)
     alone = (applies.sum(axis=0) == 1) & applies[is_transport].any(axis=0)
     receivers = (problem.weights > 0) | entries.spread(problem.mdp.kernel, ~alone) if np.any(alone) else None
-    return Compiler(problem.mdp, problem.blocks, receivers)
+    return Compiler(problem.mdp, problem.blocks, receivers, jobs)
 
 
 def units(compiler: Compiler, pairs: Ints) -> tuple[Ints, list[Ints]]:
@@ -73,7 +73,7 @@ class GeneralSolver:
         scheduler: str | None,
     ) -> None:
         self.problem, self.out, self.options, self.jobs, self.scheduler = problem, out, options, jobs, scheduler
-        self.compiler = compiler_of(problem)
+        self.compiler = compiler_of(problem, jobs)
         self.tight: Bools = np.zeros((len(problem.blocks), len(problem.samples)), dtype=bool)
 
     def by_ipopt(self, todo: list[Piece] | None = None) -> None:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from ibe_opt import progress
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.parallel import run_tasks, worker_count
+from ibe_opt.parallel import run_shared_if_long
 from ibe_opt.solvers.compiler.pairs import Piece
 from ibe_opt.solvers.likelihood import Likelihood
 from ibe_opt.solvers.likelihood_nlp import UnitProblem, solve_together
@@ -17,9 +16,6 @@ from ibe_opt.solvers.likelihood_nlp import UnitProblem, solve_together
 # Stacks depend on the problem alone, so the number of workers cannot change a result.
 _BATCH_ENTRIES = 1500
 _STACK_COLUMNS = 3000
-_TASKS = 64
-# Starting workers costs about this long.
-_WORTH_WORKERS_SECONDS = 3.0
 
 # A unit's pairs, its entries of the kernel, their estimates, and where each block binds.
 Solved = tuple[Ints, Ints, Floats, Bools]
@@ -35,20 +31,9 @@ def solve(
 ) -> Iterator[Solved]:
     if not pieces:
         return
-    batches, work = list(_batches(pieces)), partial(_solve_batches, problem, options)
+    work = partial(_solve_batch, problem, options)
     with progress.task("Estimating with Ipopt", sum(len(piece.pairs) for piece in pieces)) as advance:
-        done = 0
-        while done < len(batches) and scheduler is None:
-            started = perf_counter()
-            yield from (solved := work(batches[done : done + 1]))
-            advance(len(solved))
-            done += 1
-            remaining = (perf_counter() - started) * (len(batches) - done)
-            if worker_count(jobs) > 1 and remaining > _WORTH_WORKERS_SECONDS:
-                break
-        rest = batches[done:]
-        tasks = [rest[start::_TASKS] for start in range(min(_TASKS, len(rest)))]
-        for _, solved in run_tasks(work, tasks, jobs=jobs, scheduler=scheduler):
+        for _, solved in run_shared_if_long(work, list(_batches(pieces)), jobs=jobs, scheduler=scheduler):
             yield from solved
             advance(len(solved))
 
@@ -64,12 +49,6 @@ def _batches(pieces: Sequence[Piece]) -> Iterator[list[Piece]]:
                 batch = []
     if batch:
         yield batch
-
-
-def _solve_batches(
-    problem: Likelihood, options: Mapping[str, Any] | None, batches: Sequence[list[Piece]]
-) -> list[Solved]:
-    return [solved for batch in batches for solved in _solve_batch(problem, options, batch)]
 
 
 def _solve_batch(problem: Likelihood, options: Mapping[str, Any] | None, batch: list[Piece]) -> list[Solved]:

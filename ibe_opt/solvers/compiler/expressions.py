@@ -11,6 +11,7 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.core.expr import numeric_expr as nodes
 from pyomo.core.expr.numvalue import native_types
+from pyomo.core.expr.relational_expr import EqualityExpression, InequalityExpression
 
 from ibe_opt.errors import InputError
 from ibe_opt.solvers.compiler.batch import CONSTRAINT, PENALTY, VECTORS, Batch, Numbers, TermBatch
@@ -22,6 +23,7 @@ from ibe_opt.solvers.program import Program
 _LONGEST_INLINE_SUM = 6
 
 _ONE = 1.0
+_RELATIONS = (InequalityExpression, EqualityExpression)
 
 Linear = dict[int, Any]
 
@@ -57,17 +59,24 @@ class Listing:
 
     def add_constraints(self, constraints: Iterable[Any]) -> None:
         for constraint in constraints:
+            relation = constraint.expr
+            # Moving one side to the other would build an expression only to take it apart.
+            if type(relation) in _RELATIONS and not _is_fixed(relation.args[0]) and not _is_fixed(relation.args[1]):
+                is_equation, (left, right) = type(relation) is EqualityExpression, relation.args
+                sides = ((left, _ONE), (right, -1.0))
+                self._add_row(constraint, sides, 0.0 if is_equation else -inf, 0.0, CONSTRAINT, is_equation)
+                continue
             try:
                 lower, body, upper = constraint.to_bounded_expression()
                 is_equation = lower is upper is not None
                 bounds = _bound(lower, -inf), _bound(upper, inf)
             except ValueError as error:
                 raise InputError(f"{constraint.name} has a bound that cannot be used: {error}") from error
-            self._add_row(constraint, body, *bounds, CONSTRAINT, is_equation)
+            self._add_row(constraint, [(body, _ONE)], *bounds, CONSTRAINT, is_equation)
 
     def add_expression(self, expression: Any, role: int, factor: float = _ONE) -> None:
         """A row without bounds, whose value enters an objective."""
-        self._add_row(expression, expression.expr, -inf, inf, role, role != PENALTY, factor)
+        self._add_row(expression, [(expression.expr, factor)], -inf, inf, role, role != PENALTY)
 
     def structure(self) -> Hashable:
         terms = tuple((shape, tuple(term[:2] for term in found)) for shape, found in self.terms.items())
@@ -111,13 +120,16 @@ class Listing:
         """The batch of this model alone."""
         return self.batch(Numbers.same(self.numbers(), 1), owners)
 
-    def _add_row(
-        self, component: Any, body: Any, lower: Any, upper: Any, role: int, inline: bool, factor: float = _ONE
-    ) -> None:
+    def _add_row(self, component: Any, body: Any, lower: Any, upper: Any, role: int, inline: bool) -> None:
+        """`body` is a sum of (expression, factor)."""
         linear: Linear = {}
         nonlinear: list[tuple[Any, Any]] = []
         try:
-            constant = self._split(body, factor, linear, nonlinear)
+            constant = 0.0
+            for part, factor in body:
+                constant += self._split(part, factor, linear, nonlinear)
+            if not nonlinear:
+                return self._close_row(component, linear, (), constant, (lower, upper), role)
             # Where the row is only kept down, or only up, an absolute value has a linear form.
             side = 0 if inline or not self.size else int(lower == -inf) - int(upper == inf and role != PENALTY)
             nonlinear = [term for term in nonlinear if not self._add_absolute(component, *term, side, linear)]
@@ -149,7 +161,9 @@ class Listing:
             return known
         if not variable.is_continuous():
             raise InputError(f"{variable.name} is an integer variable. Blocks can use continuous ones only.")
-        lower, upper, start = _bound(variable.lower, -inf), _bound(variable.upper, inf), variable.value
+        # Asking a domain for its bounds takes as long as all the rest.
+        stated = (variable._lb, variable._ub) if variable.domain is pyo.Reals else (variable.lower, variable.upper)
+        lower, upper, start = _bound(stated[0], -inf), _bound(stated[1], inf), variable.value
         if not (lower < inf and upper > -inf):
             raise InputError(f"{variable.name} has a bound of NaN or infinity. Check the block's numbers.")
         self._column_of[id(variable)] = len(self.variables)

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from inspect import getattr_static
+from operator import itemgetter
 from types import CodeType
 from typing import Any
 
@@ -26,6 +27,7 @@ from ibe_opt.models.assembly import Assembly, interior_start
 from ibe_opt.models.declarations import constraints_of
 from ibe_opt.models.row import Row
 from ibe_opt.models.side_information import Blocks, SideInformation
+from ibe_opt.parallel import run_shared_if_long
 from ibe_opt.solvers.compiler.batch import CONSTRAINT, SIMPLEX, Batch, Numbers, intersection, padded
 from ibe_opt.solvers.compiler.bench import Bench, read_block
 from ibe_opt.solvers.compiler.expressions import Listing
@@ -38,6 +40,8 @@ _FEWEST_TRACED = 3
 # Pairs times the square of their successors, in one slice: a transport plan has a number for each.
 _SLICE = 60_000_000
 _MOST_PAIRS, _FEWEST_PAIRS = 50_000, 16
+# Entries of the pairs that are built one by one between two collections of Pyomo's garbage, and in one task.
+_CHUNK_ENTRIES = 5000
 # Coefficients in all the lanes of a batch that is not worth its fixed cost, if there are more than a few such.
 _SMALL_BATCH, _FEW_BATCHES = 2000, 4
 # What these do with a traced number, the trace cannot see.
@@ -65,9 +69,9 @@ class Piece:
 class Compiler:
     """`receivers` marks the kernel's entries that can gain mass; all of them by default."""
 
-    def __init__(self, mdp: MDP, blocks: Blocks, receivers: Bools | None = None) -> None:
+    def __init__(self, mdp: MDP, blocks: Blocks, receivers: Bools | None = None, jobs: int | None = 1) -> None:
         self.mdp, self.assembly, self.receivers = mdp, Assembly(mdp, blocks), receivers
-        self.names, self.blocks = list(self.assembly.blocks), list(blocks)
+        self.names, self.blocks, self.jobs = list(self.assembly.blocks), list(blocks), jobs
 
     def slices(self, pairs: Ints) -> Iterator[Ints]:
         """Parts of `pairs` for `pieces`: each has one number of successors, the same blocks, and a bounded size."""
@@ -81,8 +85,7 @@ class Compiler:
         """The programs of one of the `slices`."""
         used = [number for number, name in enumerate(self.names) if self.assembly.applies[name][pairs[0]]]
         entries = self._ordered_entries(pairs, [self.blocks[number] for number in used])
-        with PauseGC():
-            by_block = [_BlockCompiler(self, number, pairs, entries).parts() for number in used]
+        by_block = [_BlockCompiler(self, number, pairs, entries).parts() for number in used]
         by_block.insert(0, [(np.arange(len(pairs)), _simplex(self.mdp.kernel.data[entries]))])
         part_of, lane_of = np.empty((2, len(by_block), len(pairs)), dtype=np.intp)
         for block, parts in enumerate(by_block):
@@ -165,7 +168,10 @@ class _BlockCompiler:
                     failures = failures + 1 if len(rest) == len(group) else 0
                 alone.append(rest)
             left = np.concatenate(alone)
-        return _gathered(self.done + self._one_by_one(left))
+        chunks = np.array_split(left, 1 + left.size * self.entries.shape[1] // _CHUNK_ENTRIES)
+        self.bench.model = None
+        built = sorted(run_shared_if_long(self._one_by_one, chunks, jobs=self.compiler.jobs), key=itemgetter(0))
+        return _gathered(self.done + [part for _, parts in built for part in parts])
 
     def _traced(self, lanes: Ints, *, is_aligned: bool) -> Ints:
         """Trace `lanes` for as long as that pays. Returns those that remain."""
@@ -183,7 +189,7 @@ class _BlockCompiler:
         receivers = None if compiler.receivers is None else compiler.receivers[entries]
         row = TracedRow(compiler.row(int(self.pairs[0])), trace, self.pairs[lanes], entries, receivers, is_aligned)
         try:
-            with _silence(), np.errstate(all="ignore"):
+            with PauseGC(), _silence(), np.errstate(all="ignore"):
                 keys = self.successors[lanes[0]].tolist() if is_aligned else list(range(entries.shape[1]))
                 build = with_traced_builtins(getattr_static(self.block, "build")).__get__(self.block)
                 listing = Bench(build, compiler.names[self.number]).listing(keys, row)
@@ -207,11 +213,13 @@ class _BlockCompiler:
 
     def _one_by_one(self, lanes: Ints) -> Parts:
         found: dict[Hashable, tuple[Listing, list[int], list[Floats]]] = {}
-        for lane in lanes.tolist():
-            listing = self._alone(lane)
-            _, members, numbers = found.setdefault(listing.structure(), (listing, [], []))
-            members.append(lane)
-            numbers.append(np.array(listing.numbers(), dtype=np.float64))
+        with PauseGC():
+            for lane in lanes.tolist():
+                listing = self._alone(lane)
+                _, members, numbers = found.setdefault(listing.structure(), (listing, [], []))
+                members.append(lane)
+                numbers.append(np.array(listing.numbers(), dtype=np.float64))
+        self.bench.model = None
         return [
             (np.array(members), listing.batch(Numbers.of(np.array(numbers)), self.number))
             for listing, members, numbers in found.values()
