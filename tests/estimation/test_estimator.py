@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import ibe_opt as ibe
+from ibe_opt import parallel
 from ibe_opt.solvers import likelihood_ipopt
 from tests.estimation.reference import HazardCap, KlBall, listing_everything, random_problem
 
@@ -271,10 +272,11 @@ def test_bad_arguments_say_what_to_do(options, message):
 
 
 def test_workers_give_exactly_the_serial_answer(monkeypatch):
-    monkeypatch.setattr(likelihood_ipopt, "_WORTH_WORKERS_SECONDS", 0.0)
+    monkeypatch.setattr(parallel, "WORTH_WORKERS_SECONDS", 0.0)
     monkeypatch.setattr(likelihood_ipopt, "_BATCH_ENTRIES", 60)
     source, counts = random_problem(np.random.default_rng(0), states=16, samples=(3, 10))
-    serial, parallel = (
-        ibe.estimate(source, counts, [HazardCap([1, 2], 0.01)], method="mle", jobs=jobs) for jobs in (1, 2)
+    serial, shared = (
+        ibe.estimate(source, counts, [HazardCap([1, 2], 0.01)], method="mle", solver="ipopt", jobs=jobs)
+        for jobs in (1, 2)
     )
-    assert np.array_equal(serial.mdp.kernel.data, parallel.mdp.kernel.data)
+    assert np.array_equal(serial.mdp.kernel.data, shared.mdp.kernel.data)
