@@ -1,0 +1,49 @@
+"""A ball in Pearson's χ²: Σ (q − p)²/p ≤ radius."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from ibe_opt.arrays import Floats
+from ibe_opt.mdp import MDP
+from ibe_opt.models import parameters
+from ibe_opt.models.parameters import PerPair
+from ibe_opt.models.row import Row
+from ibe_opt.models.side_information import SideInformation
+
+if TYPE_CHECKING:
+    import pyomo.environ as pyo
+
+
+@dataclass(frozen=True, eq=False)
+class ChiSquare(SideInformation):
+    """The variance of q/center, under the center, is at most `radius`: a number or an (S, A) array.
+
+    Where the center is 0 so is q, unless the radius is infinite.
+    """
+
+    radius: PerPair
+    is_positional = True
+
+    def __post_init__(self) -> None:
+        self._store(radius=parameters.checked_bound("radius", self.radius))
+
+    def bind(self, mdp: MDP, optimal_values: Callable[[], Floats]) -> Self:
+        return self._with(radius=parameters.bound_on(mdp, "radius", self.radius))
+
+    def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
+        import pyomo.environ as pyo
+
+        radius, center = row.at(self.radius), row.probabilities
+        if radius == np.inf:
+            return
+        # A radius of 0 leaves one point, which a solver finds far more easily from bounds.
+        cap = dict(zip(q, (center if radius == 0 else np.where(center > 0, np.inf, 0.0)).tolist(), strict=True))
+        block.support = pyo.Constraint(q.index_set(), rule=lambda _, j: q[j] <= cap[j])
+        if radius > 0:
+            terms = zip(q.values(), center.tolist(), np.where(center > 0, center, 1.0).tolist(), strict=True)
+            block.budget = pyo.Constraint(expr=sum((x - p) ** 2 / weight for x, p, weight in terms) <= radius)
