@@ -8,7 +8,6 @@ from scipy.stats import poisson
 from benchmarks.suites import DISCOUNT, Suite, Transfer, blended, built_in, reweighted, small_garnet
 from ibe_opt import entries
 from ibe_opt.environments.discretise import Discretisation, discretise
-from ibe_opt.environments.gymnasium_tables import mdp_from_gymnasium
 from ibe_opt.environments.simulate import simulate_counts
 from ibe_opt.environments.synthetic import kernel_from_rows
 from ibe_opt.mdp import MDP
@@ -68,7 +67,7 @@ def _same_successors_unrelated(rng: np.random.Generator) -> Transfer:
 
 
 def _frozen_lake(source_rate: float, rng: np.random.Generator) -> Transfer:
-    lake = partial(mdp_from_gymnasium, "FrozenLake8x8-v1", discount=0.99)
+    lake = partial(MDP.from_gymnasium, "FrozenLake8x8-v1", discount=0.99)
     return lake(kwargs={"success_rate": source_rate}), lake(kwargs={"success_rate": rng.uniform(0.4, 0.7)})
 
 

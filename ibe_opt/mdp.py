@@ -7,11 +7,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -24,6 +24,10 @@ from ibe_opt.logged import LoggedRewards
 from ibe_opt.reward_rules import NO_REWARDS, settled
 from ibe_opt.rewards import Rewards, Unlisted
 from ibe_opt.validation import as_initial, as_terminal, validated
+from ibe_opt.validation import check_mdp as check_mdp
+
+if TYPE_CHECKING:
+    from ibe_opt.data.parsed_model import ParsedModel
 
 Support = Literal["possible", "all"]
 
@@ -130,18 +134,78 @@ class MDP:
         return validated(replace(mdp, notes=(NO_REWARDS,)) if mdp.rewards.are_absent else mdp)
 
     @classmethod
-    def from_frame(cls, frame: Any, *, discount: float, **options: Any) -> MDP:
-        """Read a pandas, polars or Arrow table of state, action, next_state, probability, reward or cost."""
-        from ibe_opt.data.frames import mdp_from_frame
+    def from_frame(
+        cls,
+        frame: Any,
+        *,
+        discount: float,
+        horizon: int | None = None,
+        unlisted_rewards: Unlisted | None = None,
+        **options: Any,
+    ) -> MDP:
+        """Read a pandas, polars or Arrow table of state, action, next_state, probability, reward or cost.
 
-        return mdp_from_frame(frame, discount=discount, **options)
+        Parameters
+        ----------
+        initial, terminal
+            As in `from_arrays`, but even a number names a state by its label.
+        states, actions
+            The table's labels, in the order that the model is to have. By default an ordered Categorical's order,
+            and otherwise the natural one.
+        columns, where
+            As beside a table in a case.
+        """
+        from ibe_opt.data.long_tables import read_long_table
+        from ibe_opt.data.reward_layers import with_rewards
+
+        parsed = with_rewards(read_long_table(frame, **options), unlisted=unlisted_rewards)
+        return cls.from_parsed(parsed, discount, horizon)
 
     @classmethod
-    def from_gymnasium(cls, environment: Any, *, discount: float, **options: Any) -> MDP:
-        """Read the transition table of a Gymnasium environment, or of the one that an id names."""
-        from ibe_opt.environments.gymnasium_tables import mdp_from_gymnasium
+    def from_gymnasium(
+        cls,
+        environment: Any,
+        *,
+        discount: float,
+        kwargs: Mapping[str, Any] | None = None,
+        horizon: int | None = None,
+        initial: Any = None,
+        terminal: Any = None,
+        unlisted_rewards: Unlisted | None = None,
+    ) -> MDP:
+        """Read the transition table of a Gymnasium environment, or of the one that an id and `kwargs` make.
 
-        return mdp_from_gymnasium(environment, discount=discount, **options)
+        `initial` replaces the environment's own distribution, and `terminal` adds to the states where it ends.
+
+        >>> lake = MDP.from_gymnasium("FrozenLake-v1", discount=0.99, kwargs={"success_rate": 0.9})
+        >>> lake.terminal.nonzero()[0].tolist()
+        [5, 7, 11, 12, 15]
+        """
+        from ibe_opt.data.gymnasium_tables import read_gymnasium
+
+        mdp = cls.from_parsed(read_gymnasium(environment, kwargs, horizon, initial, terminal), discount, horizon)
+        return mdp if unlisted_rewards is None else mdp.with_unlisted_rewards(unlisted_rewards)
+
+    @classmethod
+    def from_parsed(cls, parsed: ParsedModel, discount: float, horizon: int | None = None) -> MDP:
+        """Check what a reader found. An error in a row names its file and line."""
+        try:
+            mdp = cls.from_arrays(
+                parsed.kernel,
+                None if parsed.minimises else parsed.rewards,
+                costs=parsed.rewards if parsed.minimises else None,
+                discount=discount,
+                horizon=horizon,
+                terminal=parsed.terminal,
+                initial=parsed.initial,
+                states=parsed.states,
+                actions=parsed.actions,
+            )
+        except RowError as error:
+            if parsed.locate is None:
+                raise
+            raise InputError(f"{parsed.locate(error.pair)}: {error}") from error
+        return replace(mdp, notes=parsed.notes + mdp.notes)
 
     def to_frame(self) -> Any:
         """A pandas table with a row for each transition, which `from_frame` reads back."""
@@ -270,9 +334,3 @@ def _in_order(frame: Any, rows: Labels, columns: Labels) -> Any:
     """A pandas frame or series, by its labels."""
     frame = frame.iloc[rows.order_of(frame.index)]
     return frame if frame.ndim == 1 else frame.iloc[:, columns.order_of(frame.columns)]
-
-
-def check_mdp(name: str, value: object) -> None:
-    if not isinstance(value, MDP):
-        advice = "Give its `.mdp`" if hasattr(value, "mdp") else "Give an MDP, such as from MDP.from_arrays"
-        raise InputError(f"`{name}` is of type {type(value).__name__}. {advice}.")

@@ -34,6 +34,12 @@ def validated(mdp: MDP) -> MDP:
     return mdp
 
 
+def check_mdp(name: str, value: object) -> None:
+    if not hasattr(value, "from_arrays") or not hasattr(value, "kernel"):
+        advice = "Give its `.mdp`" if hasattr(value, "mdp") else "Give an MDP, such as from MDP.from_arrays"
+        raise InputError(f"`{name}` is of type {type(value).__name__}. {advice}.")
+
+
 def as_terminal(terminal: Any, states: Labels) -> Bools:
     if isinstance(terminal, np.ndarray) and terminal.dtype == bool and terminal.shape == (len(states),):
         return terminal.copy()

@@ -22,10 +22,10 @@ from ibe_opt.case.plugins import known_blocks
 from ibe_opt.case.sources import Described
 from ibe_opt.case.stages import Blocked, Stages, stage
 from ibe_opt.data import alignment, reward_layers, state_tables
-from ibe_opt.data.draft import Draft
 from ibe_opt.data.expected_counts import ExpectedCounts
 from ibe_opt.data.logs import Log, counted
 from ibe_opt.data.panels import Panel, panel_log
+from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.policies import read_policy
 from ibe_opt.data.reward_layers import RewardTable
 from ibe_opt.errors import InputError
@@ -88,7 +88,7 @@ class Builder(Stages):
 
     @stage("source", "environment")
     def outline(self) -> Case:
-        source = replace(self.frame, rewards=None).finished(0.0)
+        source = MDP.from_parsed(replace(self.frame, rewards=None), 0.0)
         return Case(source, features=self.features[0], feature_names=self.features[1])
 
     def _checked_keys(self) -> schema.CaseFile:
@@ -150,18 +150,18 @@ class Builder(Stages):
         return sources.read_model(self.keys.truth, self.setting, self.inputs, like=source)
 
     @stage("truth")
-    def models(self) -> tuple[Draft, Draft | None]:
+    def models(self) -> tuple[ParsedModel, ParsedModel | None]:
         """The source and the truth, on the same states and actions."""
-        source, truth = self.given_source[0].draft, self.given_truth
-        return (source, None) if truth is None else alignment.aligned(source, truth.draft)
+        source, truth = self.given_source[0].parsed, self.given_truth
+        return (source, None) if truth is None else alignment.aligned(source, truth.parsed)
 
     @property
-    def frame(self) -> Draft:
+    def frame(self) -> ParsedModel:
         """The source before its rewards are settled, even if the truth is wrong."""
         try:
             return self.models[0]
         except Blocked:
-            return self.given_source[0].draft
+            return self.given_source[0].parsed
 
     @stage("rewards", "costs")
     def reward_table(self) -> RewardTable | None:
@@ -192,7 +192,7 @@ class Builder(Stages):
             truth = reward_layers.with_rewards(truth, unlisted=self._unlisted(self.keys.truth))
             if self.reward_table is not None:
                 self.inputs.notes.append("The case's rewards or costs replace the source's; the truth keeps its own.")
-        return truth.finished(self.keys.discount_factor, self.keys.horizon)
+        return MDP.from_parsed(truth, self.keys.discount_factor, self.keys.horizon)
 
     @stage("target")
     def panel(self) -> Panel | None:
@@ -224,7 +224,7 @@ class Builder(Stages):
     def _unlisted(self, model: schema.Model | None) -> Unlisted | None:
         return (model and model.unlisted_rewards) or self.keys.unlisted_rewards
 
-    def _rewarded(self, source: Draft, log: Log | None, also: Any) -> Draft:
+    def _rewarded(self, source: ParsedModel, log: Log | None, also: Any) -> ParsedModel:
         unlisted = self._unlisted(self.keys.source)
         return reward_layers.with_rewards(source, self.reward_table, log, self.keys.support, also, unlisted)
 
@@ -232,8 +232,8 @@ class Builder(Stages):
     def source(self) -> MDP:
         log, truth = self.log, self.models[1]
         also = truth.kernel if truth is not None and self.oracle else None
-        draft = self._rewarded(self.frame, log, also)
-        source = draft.finished(self.keys.discount_factor, self.keys.horizon)
+        parsed = self._rewarded(self.frame, log, also)
+        source = MDP.from_parsed(parsed, self.keys.discount_factor, self.keys.horizon)
         if log is not None:
             source.with_kernel(entries.widened(source.kernel, log.counts)).check_rewards()
         if self.keys.support == "all" and not source.rewards.depend_on_pair_alone:

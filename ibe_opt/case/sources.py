@@ -10,12 +10,13 @@ from ibe_opt.case import schema
 from ibe_opt.case.document import plain
 from ibe_opt.case.inputs import Inputs
 from ibe_opt.data import long_tables
-from ibe_opt.data.draft import Draft, IfPresent
 from ibe_opt.data.panels import Panel, panel_model, read_panel
 from ibe_opt.data.panels.step import Step
-from ibe_opt.data.steps import Steps, read_steps
+from ibe_opt.data.parsed_model import IfPresent, ParsedModel
+from ibe_opt.data.transition_rows import TransitionRows, read_log_rows
 from ibe_opt.environments.environment import Grid
 from ibe_opt.errors import InputError, check_choice
+from ibe_opt.mdp import MDP
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Setting:
 class Described:
     """A model, with whatever else its source knows of the states."""
 
-    draft: Draft
+    parsed: ParsedModel
     features: Floats | None = None
     feature_names: tuple[str, ...] = ()
     grid: Grid | None = None
@@ -49,7 +50,7 @@ def read_environment(keys: schema.BuiltIn, setting: Setting) -> tuple[Described,
         check_choice("environment", name, ["name", *PARAMETERS[keys.name]])
     # The case's discount may need its terminal states, so it is applied later.
     made = built_in(keys.name, discount=0.0, **parameters)
-    source, truth = (Draft.of(mdp).ending(setting.initial, setting.terminal) for mdp in (made.source, made.truth))
+    source, truth = (ParsedModel.of(mdp).ending(setting.initial, setting.terminal) for mdp in (made.source, made.truth))
     return Described(source, made.features, made.feature_names, made.grid), Described(truth)
 
 
@@ -64,31 +65,31 @@ def read_model(keys: schema.Model, setting: Setting, inputs: Inputs, like: Descr
     }
     if keys.table is not None:
         return Described(long_tables.read_long_table(inputs.path(keys.table), **ends, **keys.options))
-    model, step = (None, None) if like is None else (like.draft, like.step)
+    model, step = (None, None) if like is None else (like.parsed, like.step)
     if keys.log is not None:
-        return Described(long_tables.draft_from_log(read_log(keys, inputs).recorded(model), **ends))
+        return Described(long_tables.model_from_log(read_log(keys, inputs).recorded(model), **ends))
     if keys.panel is not None:
         panel = read_visits(keys, inputs, model, setting.terminal, step)
         return Described(panel_model(panel, **ends), step=panel.step)
     described = _from_whole_file(keys, inputs)
     if like is not None and described.feature_names == like.feature_names != ():
         _check_numbering(described, like, str(keys.prism))
-    return replace(described, draft=described.draft.ending(**ends))
+    return replace(described, parsed=described.parsed.ending(**ends))
 
 
-def read_log(keys: schema.OneKind, inputs: Inputs) -> Steps:
-    return read_steps(inputs.path(str(keys.log)), missing=keys.missing, **keys.options)
+def read_log(keys: schema.OneKind, inputs: Inputs) -> TransitionRows:
+    return read_log_rows(inputs.path(str(keys.log)), missing=keys.missing, **keys.options)
 
 
 def read_visits(
-    keys: schema.OneKind, inputs: Inputs, model: Draft | None, terminal: list[str], step: Step | None
+    keys: schema.OneKind, inputs: Inputs, model: ParsedModel | None, terminal: list[str], step: Step | None
 ) -> Panel:
     """`model` is the source, with its `step` if it is a panel too, unless this panel is the source."""
     stated = {name: getattr(keys, name) for name in ("step", "between", "ends", "missing", "date_format")}
     panel = read_panel(inputs.path(str(keys.panel)), model, terminal, **stated, **keys.options)
     if step is not None and panel.step is not None and step.conflicts_with(panel.step):
         raise InputError(
-            f"{panel.steps.table.name} has a step of {panel.step}, and the source one of {step}. Give both panels the "
+            f"{panel.rows.table.name} has a step of {panel.step}, and the source one of {step}. Give both panels the "
             "same `step`, each in its own units."
         )
     return panel
@@ -104,7 +105,7 @@ def _from_whole_file(keys: schema.Model, inputs: Inputs) -> Described:
 
         model = read_prism(inputs.path(keys.prism), keys.reward_structure)
         inputs.files.extend(model.paths)
-        return Described(replace(model.draft, minimises=bool(keys.minimise)), model.features, model.feature_names)
+        return Described(replace(model.parsed, minimises=bool(keys.minimise)), model.features, model.feature_names)
     from ibe_opt.data.matrices import read_matrices
 
     given: Any = [keys.matrix] if isinstance(keys.matrix, str) else keys.matrix
@@ -134,13 +135,13 @@ def _from_gymnasium(keys: schema.Model, name: str, setting: Setting, like: Descr
         made = discretise(
             name, Discretisation(**dict(keys.discretise)), like=like.discretised if like else None, **options
         )
-        return Described(Draft.of(made.mdp), made.features, made.feature_names, discretised=made)
+        return Described(ParsedModel.of(made.mdp), made.features, made.feature_names, discretised=made)
     from ibe_opt.environments.geometry import scaled
-    from ibe_opt.environments.gymnasium_tables import grid_of, mdp_from_gymnasium
+    from ibe_opt.environments.gymnasium_grids import grid_of
 
-    draft = Draft.of(mdp_from_gymnasium(name, **options))
+    parsed = ParsedModel.of(MDP.from_gymnasium(name, **options))
     if like is not None or (grid := grid_of(name, kwargs)) is None:
-        return Described(draft)
+        return Described(parsed)
     first = 0 if len(grid.layers) > 1 else 1
     features = scaled(np.asarray(grid.cells[:, first:], dtype=np.float64))
-    return Described(draft, features, ("layer", "row", "column")[first:], grid)
+    return Described(parsed, features, ("layer", "row", "column")[first:], grid)

@@ -111,9 +111,9 @@ def _dead_ends(source: Any, folder: Path) -> list[str]:
     if keys.panel is not None:
         # How the gaps are timed turns on the terminal states, which are not yet known.
         keys = keys.model_copy(update={"step": "row", "ends": "by_visit", "between": "same"})
-    draft = sources.read_model(keys, sources.Setting(0.95, None, None, []), Inputs(folder)).draft
-    stuck = ~draft.active.reshape(len(draft.states), -1).any(axis=1) & ~draft.ends
-    return [draft.states[state] for state in np.flatnonzero(stuck)]
+    parsed = sources.read_model(keys, sources.Setting(0.95, None, None, []), Inputs(folder)).parsed
+    stuck = ~parsed.active.reshape(len(parsed.states), -1).any(axis=1) & ~parsed.ends
+    return [parsed.states[state] for state in np.flatnonzero(stuck)]
 
 
 def _text(document: Mapping[str, Any]) -> str:

@@ -1,6 +1,9 @@
 """Puts a source and a truth on the same states and actions, in the source's order."""
 
+from __future__ import annotations
+
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -8,17 +11,19 @@ from scipy.sparse import csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.data import spelling
-from ibe_opt.data.draft import Draft
+from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.spelling import END
 from ibe_opt.data.transitions import merged, stated_entries
 from ibe_opt.errors import InputError, suggestion
 from ibe_opt.labels import Labels
-from ibe_opt.mdp import MDP
 from ibe_opt.rewards import Rewards
 from ibe_opt.validation import as_initial
 
+if TYPE_CHECKING:
+    from ibe_opt.mdp import MDP
 
-def aligned(source: Draft, truth: Draft) -> tuple[Draft, Draft]:
+
+def aligned(source: ParsedModel, truth: ParsedModel) -> tuple[ParsedModel, ParsedModel]:
     if END in truth.states and END not in source.states:
         states = Labels("state", len(source.states) + 1, [*source.states, END])
         source = replace(source, initial=as_initial(source.initial, source.states))
@@ -57,7 +62,7 @@ def remarks(source: MDP, truth: MDP) -> list[str]:
     return notes
 
 
-def _at_rest(model: Draft) -> Bools:
+def _at_rest(model: ParsedModel) -> Bools:
     """(S,): the states that are never left and pay nothing."""
     kernel = model.kernel
     pairs = entries.entry_rows(kernel)
@@ -68,7 +73,7 @@ def _at_rest(model: Draft) -> Bools:
     return np.bincount(origins[eventful & (kernel.data > 0)], minlength=len(model.states)) == 0
 
 
-def relabelled(model: Draft, states: Labels, actions: Labels) -> Draft:
+def relabelled(model: ParsedModel, states: Labels, actions: Labels) -> ParsedModel:
     """`model` on other labels, which include its own."""
     if model.states == states and model.actions == actions:
         return model

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from ibe_opt import entries, limits
 from ibe_opt.data import files
-from ibe_opt.data.draft import Draft
+from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.errors import InputError, suggestion
 from ibe_opt.labels import Index, Labels
 from ibe_opt.rewards import Rewards
@@ -25,12 +25,12 @@ _SPARSE = ("data", "indices", "indptr", "shape", "format", "_is_array")
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, OSError, EOFError, ValueError, RuntimeError)
 
 
-def read_arrays(path: Path) -> Draft:
+def read_arrays(path: Path) -> ParsedModel:
     """`kernel`, and optionally `rewards` or `costs`, `initial`, `terminal`, `states` and `actions`."""
     files.check_file(path)
     try:
         arrays, unused = _load(path)
-        return _draft(arrays, path, (f"{path}: arrays that are not used: {', '.join(unused)}.",) if unused else ())
+        return _model(arrays, path, (f"{path}: arrays that are not used: {', '.join(unused)}.",) if unused else ())
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except (*_UNREADABLE, SyntaxError, TypeError) as error:
@@ -71,7 +71,7 @@ def _check_header(name: str, file: Any, stored: int) -> None:
         raise InputError(f"`{name}` is cut short. Save the file again.")
 
 
-def _draft(arrays: dict[str, Any], path: Path, notes: tuple[str, ...]) -> Draft:
+def _model(arrays: dict[str, Any], path: Path, notes: tuple[str, ...]) -> ParsedModel:
     kernel = entries.as_matrix("kernel", arrays["kernel"] if "kernel" in arrays else _sparse_kernel(arrays))
     sizes = {"state": kernel.shape[1], "action": kernel.shape[0] // kernel.shape[1]}
     limits.check_model_size(*sizes.values())
@@ -84,7 +84,7 @@ def _draft(arrays: dict[str, Any], path: Path, notes: tuple[str, ...]) -> Draft:
     if len(states) == len(actions) > 1 and arrays.get("kernel", kernel).ndim == 3:
         notes += (f"{path} has as many actions as states. Its axes are read as state, action, next state.",)
     name = "costs" if "costs" in arrays else "rewards"
-    return Draft(
+    return ParsedModel(
         kernel,
         states,
         actions,

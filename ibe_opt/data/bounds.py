@@ -1,6 +1,8 @@
 """Blocks' parameters from tables: radii and bounds, and the edges of a graph."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,7 +16,9 @@ from ibe_opt.data.table import Table
 from ibe_opt.data.transitions import stated_entries
 from ibe_opt.errors import InputError
 from ibe_opt.labels import Index, Labels
-from ibe_opt.mdp import MDP
+
+if TYPE_CHECKING:
+    from ibe_opt.mdp import MDP
 
 
 def read_bound(

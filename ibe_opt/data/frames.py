@@ -1,42 +1,25 @@
-"""Models and counts to and from pandas, polars or Arrow tables. A path will do as well."""
+"""Counts from a pandas, polars or Arrow table, or from a path; and a model as a table."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ibe_opt import entries
-from ibe_opt.data.draft import Draft
 from ibe_opt.data.logs import counted
-from ibe_opt.data.long_tables import read_long_table
-from ibe_opt.data.reward_layers import with_rewards
-from ibe_opt.data.steps import read_steps
+from ibe_opt.data.parsed_model import ParsedModel
+from ibe_opt.data.transition_rows import read_log_rows
 from ibe_opt.logged import Counts, carrying
-from ibe_opt.mdp import MDP, check_mdp
-from ibe_opt.rewards import Unlisted
 
-
-def mdp_from_frame(
-    frame: Any,
-    *,
-    discount: float,
-    horizon: int | None = None,
-    initial: Any = None,
-    terminal: Any = None,
-    unlisted_rewards: Unlisted | None = None,
-    **options: Any,
-) -> MDP:
-    """Read state, action, next_state, probability, and optionally reward or cost, and terminated.
-
-    `initial` and `terminal` name states by their labels, numbers too. `options` are those of `read_table`.
-    """
-    draft = read_long_table(frame, initial=initial, terminal=terminal, **options)
-    return with_rewards(draft, unlisted=unlisted_rewards).finished(discount, horizon)
+if TYPE_CHECKING:
+    from ibe_opt.mdp import MDP
 
 
 def counts_from_frame(mdp: MDP, frame: Any, *, notes: list[str] | None = None, **options: Any) -> Counts:
     """(S·A, S): count a log, and keep its rewards or costs. `notes` receives what was dropped."""
-    check_mdp("mdp", mdp)
-    log = counted(read_steps(frame, **options), Draft.of(mdp))
+    model = ParsedModel.of(mdp)
+    log = counted(read_log_rows(frame, **options), model)
     if notes is not None:
         notes += log.notes
     return carrying(log.counts, log.rewards, log.notes)

@@ -9,9 +9,9 @@ from scipy.sparse import csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Ints
-from ibe_opt.data.draft import Draft
+from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.spelling import END
-from ibe_opt.data.steps import Steps
+from ibe_opt.data.transition_rows import TransitionRows
 from ibe_opt.data.transitions import Transitions, merged
 from ibe_opt.logged import LoggedRewards
 from ibe_opt.parallel import worker_count
@@ -28,16 +28,16 @@ class Log:
     notes: tuple[str, ...] = ()
 
 
-def counted(steps: Steps, model: Draft) -> Log:
-    steps = steps.recorded(model)
-    table, shape = steps.table, model.kernel.shape
-    listed = steps.transitions(model.states, model.actions)
-    arriving = replace(listed, next_state=arrivals(steps, listed, model))
+def counted(rows: TransitionRows, model: ParsedModel) -> Log:
+    rows = rows.recorded(model)
+    table, shape = rows.table, model.kernel.shape
+    listed = rows.transitions(model.states, model.actions)
+    arriving = replace(listed, next_state=arrivals(rows, listed, model))
     counts, means = _totals(arriving, shape)
-    rewards = logged_rewards(arriving, means, steps.minimises)
+    rewards = logged_rewards(arriving, means, rows.minimises)
     notes = list(table.notes)
     if (stray := (entries.reduce_rows(counts, counts.data) > 0) & ~model.active).any():
-        _refuse_strays(steps, listed, model, stray)
+        _refuse_strays(rows, listed, model, stray)
         dropped = entries.spread(counts, stray)
         notes.append(f"{table.name}: {counts.data[dropped].sum():,.0f} stays in a terminal state were dropped.")
         counts.data[dropped] = 0
@@ -73,11 +73,11 @@ def _totals(listed: Transitions, shape: tuple[int, int]) -> tuple[csr_array, csr
     return merged(joined[0], joined[1], joined[2], joined[3], shape)
 
 
-def arrivals(steps: Steps, listed: Transitions, model: Draft) -> Ints:
+def arrivals(rows: TransitionRows, listed: Transitions, model: ParsedModel) -> Ints:
     """The next states, with `terminated` honoured as the source honours it."""
     if listed.terminated is None:
         if END in model.states and len(listed.pair):
-            _check_ending_is_known(steps, listed, model)
+            _check_ending_is_known(rows, listed, model)
         return listed.next_state
     diverted = listed.terminated & ~model.ends[listed.next_state]
     if END in model.states:
@@ -86,11 +86,11 @@ def arrivals(steps: Steps, listed: Transitions, model: Draft) -> Ints:
         "The source goes on from that next state. List the state under `terminal`, or, if the episode was only "
         "cut short, ignore the column with `columns: {terminated: null}`."
     )
-    (steps.table if steps.endings is None else steps.endings).refuse("terminated", diverted, advice)
+    (rows.table if rows.endings is None else rows.endings).refuse("terminated", diverted, advice)
     return listed.next_state
 
 
-def _check_ending_is_known(steps: Steps, listed: Transitions, model: Draft) -> None:
+def _check_ending_is_known(rows: TransitionRows, listed: Transitions, model: ParsedModel) -> None:
     """Without the flag, a log would teach that transitions which end an episode never do."""
     end = model.states.index(END)
     if not (listed.next_state == end).any():
@@ -100,15 +100,15 @@ def _check_ending_is_known(steps: Steps, listed: Transitions, model: Draft) -> N
             "In the source this state and action may end the episode, and the log does not say whether they did. "
             "Add a `terminated` column."
         )
-        steps.table.refuse("state", may_end[listed.pair], advice)
+        rows.table.refuse("state", may_end[listed.pair], advice)
 
 
-def _refuse_strays(steps: Steps, listed: Transitions, model: Draft, stray: Bools) -> None:
+def _refuse_strays(rows: TransitionRows, listed: Transitions, model: ParsedModel, stray: Bools) -> None:
     """Refuse what the source cannot do. Staying in a terminal state, as panels record, is harmless."""
-    rows = stray[listed.pair] if listed.weight is None else stray[listed.pair] & (listed.weight > 0)
+    strays = stray[listed.pair] if listed.weight is None else stray[listed.pair] & (listed.weight > 0)
     state = listed.pair // len(model.actions)
     ended = model.ends[state]
     advice = "The log leaves this terminal state. Remove the row, or take the state out of `terminal`."
-    steps.table.refuse("state", rows & ended & (listed.next_state != state), advice)
+    rows.table.refuse("state", strays & ended & (listed.next_state != state), advice)
     advice = "The source lacks this action in this state. Remove the row, or add the pair to the source."
-    steps.table.refuse("action" if "action" in steps.table else "state", rows & ~ended, advice)
+    rows.table.refuse("action" if "action" in rows.table else "state", strays & ~ended, advice)

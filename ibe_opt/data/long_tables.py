@@ -8,109 +8,111 @@ import numpy as np
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.data import resets, spelling, unused
-from ibe_opt.data.draft import Draft
 from ibe_opt.data.moves import Moves
+from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.reading import read_table
-from ibe_opt.data.steps import OUTCOMES, Steps
-from ibe_opt.data.transitions import Transitions, draft_of
+from ibe_opt.data.transition_rows import OUTCOMES, TransitionRows
+from ibe_opt.data.transitions import Transitions, model_of
 from ibe_opt.errors import InputError
 
 _NAMED_STATES = 8
 
 
-def read_long_table(source: Any, *, initial: Any = None, terminal: Any = None, **options: Any) -> Draft:
+def read_long_table(source: Any, *, initial: Any = None, terminal: Any = None, **options: Any) -> ParsedModel:
     """A table of state, action, next_state, probability, and optionally reward or cost, and terminated."""
     table = read_table(source, ("state", "next_state", "probability"), ("action", *OUTCOMES), **options)
-    steps = Steps(table, table, weight_column="probability")
-    listed = steps.transitions(*steps.own_labels())
-    draft = _draft(steps, listed, initial, terminal)
+    rows = TransitionRows(table, table, weight_column="probability")
+    listed = rows.transitions(*rows.own_labels())
+    parsed = _model(rows, listed, initial, terminal)
     # Once repeated successors are added up, a hundred stacked models would pass for one in percent.
-    totals = entries.reduce_rows(draft.kernel, draft.kernel.data) * draft.active
+    totals = entries.reduce_rows(parsed.kernel, parsed.kernel.data) * parsed.active
     if listed.weight is not None and listed.weight.max() <= 1 and totals.max() > 1.5:
         pair = int(np.argmax(totals > 1.5))
-        state, action = divmod(pair, len(draft.actions))
+        state, action = divmod(pair, len(parsed.actions))
         hint = (
             f" If the file holds several models, choose one with `where`, such as by `{table.unused[0]}`."
             if table.unused
             else ""
         )
         raise InputError(
-            f"{steps.locate(pair, listed.states, listed.actions)}: State {draft.states[state]}, action "
-            f"{draft.actions[action]}: the probabilities total {totals[pair]:.10g}. Make them total 1.{hint}"
+            f"{rows.locate(pair, listed.states, listed.actions)}: State {parsed.states[state]}, action "
+            f"{parsed.actions[action]}: the probabilities total {totals[pair]:.10g}. Make them total 1.{hint}"
         )
-    unused.check_model(table, list(draft.states.take(np.flatnonzero(draft.ends))) if table.unused else [])
-    return draft
+    unused.check_model(table, list(parsed.states.take(np.flatnonzero(parsed.ends))) if table.unused else [])
+    return parsed
 
 
-def draft_from_log(steps: Steps, *, initial: Any = None, terminal: Any = None) -> Draft:
+def model_from_log(rows: TransitionRows, *, initial: Any = None, terminal: Any = None) -> ParsedModel:
     """The model whose probabilities are a log's frequencies."""
-    listed = steps.transitions(*steps.own_labels())
-    _refuse_slips(steps, listed)
-    draft = _draft(steps, listed, initial, terminal, _visited(steps, listed))
-    counts = draft.kernel
+    listed = rows.transitions(*rows.own_labels())
+    _refuse_slips(rows, listed)
+    parsed = _model(rows, listed, initial, terminal, _visited(rows, listed))
+    counts = parsed.kernel
     totals = entries.reduce_rows(counts, counts.data)
-    if "count" in steps.table:
-        _refuse_margins(steps, draft, totals)
+    if "count" in rows.table:
+        _refuse_margins(rows, parsed, totals)
     seen = entries.spread(counts, totals > 0)
     lengths = np.where(totals > 0, np.diff(counts.indptr), 0)
     frequencies = counts.data[seen] / entries.spread(counts, totals)[seen]
     kernel = entries.from_parts(frequencies, counts.indices[seen], np.append(0, np.cumsum(lengths)), counts.shape)
-    note = f"{steps.table.name}: the probabilities are the frequencies of {totals.sum():,.0f} transitions."
-    if unseen := np.count_nonzero((totals == 0) & np.repeat(~draft.ends, len(draft.actions))):
+    note = f"{rows.table.name}: the probabilities are the frequencies of {totals.sum():,.0f} transitions."
+    if unseen := np.count_nonzero((totals == 0) & np.repeat(~parsed.ends, len(parsed.actions))):
         note += f" An action is never chosen in a state where the log lacks it ({unseen:,} pairs)."
-    return replace(draft, kernel=kernel, notes=(*draft.notes, note))
+    return replace(parsed, kernel=kernel, notes=(*parsed.notes, note))
 
 
-def _refuse_slips(steps: Steps, listed: Transitions) -> None:
+def _refuse_slips(rows: TransitionRows, listed: Transitions) -> None:
     """A log defines its own labels, so a slip of the shift key would become a state or an action."""
     for labels in (listed.states, listed.actions):
         if twins := spelling.case_twins(labels):
             raise InputError(
-                f"{steps.table.name} has the {labels.kind}s {twins[0]!r} and {twins[1]!r}. Spell them alike if they "
+                f"{rows.table.name} has the {labels.kind}s {twins[0]!r} and {twins[1]!r}. Spell them alike if they "
                 "are one, and otherwise give them names that differ in more than their case."
             )
 
 
-def _refuse_margins(steps: Steps, draft: Draft, totals: Floats) -> None:
+def _refuse_margins(rows: TransitionRows, parsed: ParsedModel, totals: Floats) -> None:
     """A crosstab's totals, once it is melted, look like a state that takes half of all moves and makes half."""
-    counts, size = draft.kernel, len(draft.states)
+    counts, size = parsed.kernel, len(parsed.states)
     halves = np.bincount(counts.indices, 2 * counts.data == entries.spread(counts, totals), size)
     leaving = totals.reshape(size, -1).sum(axis=1)
     margins = (halves == np.count_nonzero(totals)) & (2 * leaving == leaving.sum())
     if size > 2 and margins.any():
         raise InputError(
-            f"{steps.table.name}: the counts of {draft.states[np.argmax(margins)]!r} are the totals of the other "
+            f"{rows.table.name}: the counts of {parsed.states[np.argmax(margins)]!r} are the totals of the other "
             "states'. Remove its rows."
         )
 
 
-def _visited(steps: Steps, listed: Transitions) -> Bools | None:
+def _visited(rows: TransitionRows, listed: Transitions) -> Bools | None:
     """(S,): the states whose rows are moves within an episode."""
     if listed.terminated is None:
         return None
-    if steps.table.repeats is not None:
-        final = resets.final_states(*resets.in_order(steps.table, whole=True))
+    if rows.table.repeats is not None:
+        final = resets.final_states(*resets.in_order(rows.table, whole=True))
     else:
         origin, action = np.divmod(listed.pair, len(listed.actions))
-        moves = Moves(steps.table, listed.states, origin, action, listed.next_state)
-        final = [] if "count" in steps.table else resets.final_states(moves, listed.terminated)
+        moves = Moves(rows.table, listed.states, origin, action, listed.next_state)
+        final = [] if "count" in rows.table else resets.final_states(moves, listed.terminated)
     return spelling.positions(list(listed.states), final) < 0
 
 
-def _draft(steps: Steps, listed: Transitions, initial: Any, terminal: Any, visited: Bools | None = None) -> Draft:
-    table = steps.table
-    draft = draft_of(listed, initial=initial, terminal=terminal, visited=visited)
-    notes = [*table.notes, *draft.notes]
-    if listed.terminated is not None and draft.ends[: len(listed.states)].any():
-        ends = [draft.states[state] for state in np.flatnonzero(draft.ends)[: _NAMED_STATES + 1]]
+def _model(
+    rows: TransitionRows, listed: Transitions, initial: Any, terminal: Any, visited: Bools | None = None
+) -> ParsedModel:
+    table = rows.table
+    parsed = model_of(listed, initial=initial, terminal=terminal, visited=visited)
+    notes = [*table.notes, *parsed.notes]
+    if listed.terminated is not None and parsed.ends[: len(listed.states)].any():
+        ends = [parsed.states[state] for state in np.flatnonzero(parsed.ends)[: _NAMED_STATES + 1]]
         more = ", …" if len(ends) > _NAMED_STATES else "."
         notes.append(
             f"{table.name}: with `terminated`, the terminal states are: {', '.join(ends[:_NAMED_STATES])}{more}"
         )
     states, actions = listed.states, listed.actions
     return replace(
-        draft,
-        minimises=steps.minimises and draft.rewards is not None,
+        parsed,
+        minimises=rows.minimises and parsed.rewards is not None,
         notes=tuple(notes),
-        locate=lambda pair: steps.locate(pair, states, actions),
+        locate=lambda pair: rows.locate(pair, states, actions),
     )

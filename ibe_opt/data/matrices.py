@@ -11,9 +11,9 @@ from ibe_opt import limits
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data import arrow, spelling
 from ibe_opt.data.delimited import DELIMITERS, Body, TextFile, is_comment
-from ibe_opt.data.draft import Draft
 from ibe_opt.data.numbers import Notation, is_number, parse_numbers
 from ibe_opt.data.opening import open_text
+from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.transitions import merged
 from ibe_opt.errors import InputError, suggestion
 from ibe_opt.labels import Labels
@@ -34,7 +34,7 @@ class _Matrix:
         return self.body.locate(int(self.records[row]))
 
 
-def read_matrices(paths: Mapping[str, Path], *, encoding: str | None = None, decimal: str | None = None) -> Draft:
+def read_matrices(paths: Mapping[str, Path], *, encoding: str | None = None, decimal: str | None = None) -> ParsedModel:
     """One matrix for each action. A zero is no possible transition, and a row of zeros is a missing action."""
     if not paths:
         raise InputError("`matrix` names no file. Give one, or one for each action.")
@@ -66,7 +66,7 @@ def read_matrices(paths: Mapping[str, Path], *, encoding: str | None = None, dec
         state, action = divmod(pair, len(actions))
         return matrices[action].locate(np.argmax(origins[action] == state))
 
-    return Draft(kernel, states, actions, notes=tuple(notes), locate=locate)
+    return ParsedModel(kernel, states, actions, notes=tuple(notes), locate=locate)
 
 
 def _places(matrix: _Matrix, side: str, states: Labels) -> Ints:

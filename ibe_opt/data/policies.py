@@ -1,6 +1,8 @@
 """A policy from a table of state, action and, optionally, probability and step."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,8 +13,9 @@ from ibe_opt.data.opening import open_table
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.table import Table
 from ibe_opt.errors import InputError
-from ibe_opt.mdp import MDP
-from ibe_opt.policy import idle_actions
+
+if TYPE_CHECKING:
+    from ibe_opt.mdp import MDP
 
 _ROUNDED = 0.01 + 1e-9
 
@@ -56,7 +59,7 @@ def read_policy(source: Any, mdp: MDP, *, notes: list[str] | None = None, **opti
             notes.append(f"{table.name}: probabilities that total within 1% of 1 were rescaled to total 1.")
     policy /= np.where(totals > 0, totals, 1.0)[..., None]
     ends = np.flatnonzero(mdp.terminal)
-    policy[:, ends, idle_actions(mdp)[ends]] = 1.0
+    policy[:, ends, mdp.available[ends].argmax(axis=1)] = 1.0
     return policy if "step" in table else policy[0]
 
 

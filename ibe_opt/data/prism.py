@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ibe_opt import limits
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data import arrow
-from ibe_opt.data.draft import Draft
+from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.prism_files import Part, read_export, values
 from ibe_opt.data.spelling import labels_of
 from ibe_opt.data.table import Table
@@ -27,7 +27,7 @@ _EXPORT = "Export a DTMC or an MDP as explicit files."
 class PrismModel:
     """`features` are the variables of the `.sta` file."""
 
-    draft: Draft
+    parsed: ParsedModel
     paths: tuple[Path, ...]
     features: Floats | None = None
     feature_names: tuple[str, ...] = ()
@@ -66,7 +66,7 @@ def read_prism(path: Path, structure: str | None = None) -> PrismModel:
     probability = values(table, "probability", negative=False)
     table.refuse("probability", probability > 1.01, f"That is a rate, as in a CTMC. {_EXPORT}")
     kernel, _ = merged(pairs, arrivals, probability, None, (states * len(choices.actions), states))
-    draft = Draft(
+    parsed = ParsedModel(
         kernel,
         Labels("state", states),
         choices.actions,
@@ -75,9 +75,9 @@ def read_prism(path: Path, structure: str | None = None) -> PrismModel:
         locate=lambda pair: table.locate(np.argmax(pairs == pair)),
     )
     if parts := _chosen(export.structures, structure, path):
-        draft = _rewarded(draft, parts, choices, "choice" in table, pairs * states + arrivals, probability)
+        parsed = _rewarded(parsed, parts, choices, "choice" in table, pairs * states + arrivals, probability)
     variables = _variables(export.parts["sta"], states) if "sta" in export.parts else (None, ())
-    return PrismModel(draft, tuple(export.paths), *variables)
+    return PrismModel(parsed, tuple(export.paths), *variables)
 
 
 def _check_kind(part: Part) -> None:
@@ -166,30 +166,30 @@ def _chosen(structures: list[dict[str, Part]], wanted: str | None, path: Path) -
 
 
 def _rewarded(
-    draft: Draft, parts: dict[str, Part], choices: _Choices, has_choices: bool, keys: Ints, probability: Floats
-) -> Draft:
+    parsed: ParsedModel, parts: dict[str, Part], choices: _Choices, has_choices: bool, keys: Ints, probability: Floats
+) -> ParsedModel:
     """State and transition rewards add, and what their files leave out is 0. `keys` are pair·S + next state."""
-    states, tables = len(draft.states), {}
+    states, tables = len(parsed.states), {}
     for kind, part in parts.items():
         tables[kind], _, size = _entries(part, *["next_state"] * (kind == "trew"), "reward")
         if size != states or ("choice" in tables[kind]) != (has_choices and kind == "trew"):
             raise InputError(f"{part.path} has other sizes than the transitions. Export both from one model.")
-    by_pair = np.zeros((states, len(draft.actions)))
+    by_pair = np.zeros((states, len(parsed.actions)))
     if (table := tables.get("srew")) is not None:
         by_pair[_indices(table, "state", states)] = values(table, "reward")[:, None]
     if (table := tables.get("trew")) is None:
-        return replace(draft, rewards=Rewards(by_pair=by_pair.ravel()))
+        return replace(parsed, rewards=Rewards(by_pair=by_pair.ravel()))
     pairs, arrivals = np.divmod(keys, states)
     by_line = by_pair.ravel()[pairs]
     rewarded = choices.pairs(table, states) * states + _indices(table, "next_state", states)
     by_line[_matching_lines(table, rewarded, keys)] += values(table, "reward")
-    listed = merged(pairs, arrivals, probability, by_line, draft.kernel.shape)[1]
+    listed = merged(pairs, arrivals, probability, by_line, parsed.kernel.shape)[1]
     assert listed is not None
     by_choice = followed(listed).by_pair
     if by_choice is not None and (has_choices or not len(table)):
         # An MDP's rewards belong to its choices, so they hold for a successor that only the target has, too.
-        return replace(draft, rewards=Rewards(by_pair=by_choice))
-    return replace(draft, rewards=Rewards(listed=listed))
+        return replace(parsed, rewards=Rewards(by_pair=by_choice))
+    return replace(parsed, rewards=Rewards(listed=listed))
 
 
 def _matching_lines(table: Table, rewarded: Ints, keys: Ints) -> Ints:

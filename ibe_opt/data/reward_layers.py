@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ibe_opt import entries
-from ibe_opt.data.draft import Draft
 from ibe_opt.data.keyed import KEYS, Keyed
 from ibe_opt.data.logs import Log
+from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.transitions import merged, stated_entries
 from ibe_opt.reward_rules import remarks, settled
@@ -22,7 +22,7 @@ class RewardTable:
     numbers: Keyed
     minimises: bool
 
-    def rewards(self, model: Draft, wanted: list[csr_array], support: str) -> Rewards:
+    def rewards(self, model: ParsedModel, wanted: list[csr_array], support: str) -> Rewards:
         """To be maximised. A table keyed by the next state and one more column is spelt out on `wanted` moves."""
         numbers = self.numbers
         rewards = Rewards(numbers.by_pair(), numbers.by_arrival(), numbers.listed())
@@ -34,7 +34,7 @@ class RewardTable:
             rewards = Rewards(listed=stated_entries(pattern, numbers.at(entries.entry_rows(pattern), pattern.indices)))
         return -rewards if self.minimises else rewards
 
-    def _one_move_a_row(self, model: Draft) -> csr_array:
+    def _one_move_a_row(self, model: ParsedModel) -> csr_array:
         """So that no row of the table is missed in the search for a rule, or for the worst reward."""
         n_actions, active = len(model.actions), model.active.reshape(len(model.states), -1)
         key, arrivals = np.divmod(self.numbers.keys, len(model.states))
@@ -45,7 +45,7 @@ class RewardTable:
         return merged(pairs, arrivals, None, None, model.kernel.shape)[0]
 
 
-def read_reward_table(source: Any, model: Draft, column: str, *, notes: list[str], **options: Any) -> RewardTable:
+def read_reward_table(source: Any, model: ParsedModel, column: str, *, notes: list[str], **options: Any) -> RewardTable:
     """A table of `column`, which is reward or cost."""
     table = read_table(source, (column,), KEYS, **options)
     notes += table.notes
@@ -61,34 +61,34 @@ def read_reward_table(source: Any, model: Draft, column: str, *, notes: list[str
 
 
 def with_rewards(
-    draft: Draft,
+    parsed: ParsedModel,
     table: RewardTable | None = None,
     log: Log | None = None,
     support: str = "possible",
     also: csr_array | None = None,
     unlisted: Unlisted | None = None,
-) -> Draft:
-    """`draft`, with a reward for its own transitions, the log's and those of `also`, wherever there is one."""
+) -> ParsedModel:
+    """`parsed`, with a reward for its own transitions, the log's and those of `also`, wherever there is one."""
     logged, counts = (None, None) if log is None else (log.rewards, log.counts)
-    own = Rewards() if draft.rewards is None else -draft.rewards if draft.minimises else draft.rewards
+    own = Rewards() if parsed.rewards is None else -parsed.rewards if parsed.minimises else parsed.rewards
     origin = replace(own.origin, unlisted=unlisted or own.origin.unlisted, logged=logged)
     if table is None and origin.stated.is_empty and logged is None and unlisted is None:
-        return draft
-    minimises = (table or (logged if origin.stated.is_empty else None) or draft).minimises
-    notes, active = list(draft.notes), draft.active
+        return parsed
+    minimises = (table or (logged if origin.stated.is_empty else None) or parsed).minimises
+    notes, active = list(parsed.notes), parsed.active
     if table is not None:
-        wanted = [moves for moves in (draft.kernel, counts, logged and logged.means, also) if moves is not None]
-        top = table.rewards(draft, wanted, support)
-        left = np.count_nonzero(np.isnan(top.on(draft.kernel)) & entries.spread(draft.kernel, active))
+        wanted = [moves for moves in (parsed.kernel, counts, logged and logged.means, also) if moves is not None]
+        top = table.rewards(parsed, wanted, support)
+        left = np.count_nonzero(np.isnan(top.on(parsed.kernel)) & entries.spread(parsed.kernel, active))
         if left and not origin.stated.is_empty:
-            word, negated = "cost" if minimises else "reward", ", negated" if draft.minimises != minimises else ""
+            word, negated = "cost" if minimises else "reward", ", negated" if parsed.minimises != minimises else ""
             notes.append(f"{table.name} has no {word} for {left:,} transitions, which keep the source's{negated}.")
             origin = replace(origin, stated=top.over(origin.stated), examples=_examples(origin, top), table=top)
         else:
             origin = replace(origin, stated=top, examples=top.listed, table=top)
-    rewards = settled(origin, draft.kernel, active)
-    notes += remarks(rewards, draft.kernel, counts, active, minimises)
-    return replace(draft, rewards=-rewards if minimises else rewards, minimises=minimises, notes=tuple(notes))
+    rewards = settled(origin, parsed.kernel, active)
+    notes += remarks(rewards, parsed.kernel, counts, active, minimises)
+    return replace(parsed, rewards=-rewards if minimises else rewards, minimises=minimises, notes=tuple(notes))
 
 
 def _examples(source: Origin, table: Rewards) -> csr_array | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data import spelling
-from ibe_opt.data.draft import InitialTable
+from ibe_opt.data.parsed_model import InitialTable
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.spelling import END
 from ibe_opt.data.table import Table

@@ -1,20 +1,17 @@
 """A model from a list of transitions, as long tables and Gymnasium's tables give it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from ibe_opt import entries, limits
+from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.data.draft import Draft, by_label
+from ibe_opt.data.parsed_model import ParsedModel, by_label
 from ibe_opt.data.spelling import END
 from ibe_opt.errors import InputError
 from ibe_opt.labels import Labels
-from ibe_opt.mdp import MDP
 from ibe_opt.rewards import Rewards
 
 
@@ -31,45 +28,14 @@ class Transitions:
     terminated: Bools | None = None
 
 
-def mdp_from_transitions(
-    state: ArrayLike,
-    action: ArrayLike,
-    next_state: ArrayLike,
-    probability: ArrayLike,
-    reward: ArrayLike | None = None,
-    terminated: ArrayLike | None = None,
-    *,
-    n_states: int,
-    n_actions: int,
-    discount: float,
-    horizon: int | None = None,
-    initial: Any = None,
-    terminal: Any = None,
-    states: Iterable[object] | None = None,
-    actions: Iterable[object] | None = None,
-) -> MDP:
-    """Build a model from arrays of indices, which are trusted to be in range.
-
-    Repeated successors add, and their rewards average by probability. A state that episodes enter only by
-    `terminated` transitions is terminal. Any other flagged transition leads to one added state, `END`.
-    """
-    limits.check_model_size(n_states, n_actions, np.size(state))
-    listed = Transitions(
-        Labels("state", n_states, states),
-        Labels("action", n_actions, actions),
-        np.asarray(state, dtype=np.int64) * n_actions + np.asarray(action, dtype=np.int64),
-        np.asarray(next_state, dtype=np.int64),
-        entries.as_floats("probability", probability),
-        None if reward is None else entries.as_floats("reward", reward),
-        None if terminated is None else np.asarray(terminated, dtype=bool),
-    )
-    return draft_of(listed, initial=initial, terminal=terminal).finished(discount, horizon)
-
-
-def draft_of(listed: Transitions, *, initial: Any = None, terminal: Any = None, visited: Bools | None = None) -> Draft:
+def model_of(
+    listed: Transitions, *, initial: Any = None, terminal: Any = None, visited: Bools | None = None
+) -> ParsedModel:
     """Merge the transitions, and settle which states are terminal.
 
-    `visited` marks the states whose rows were observed, so that episodes go on there wherever they start.
+    A state that episodes enter only by `terminated` transitions is terminal. Any other flagged transition leads to one
+    added state, `END`. `visited` marks the states whose rows were observed, so that episodes go on there wherever
+    they start.
     """
     uniform = initial is None or (isinstance(initial, str) and initial == "uniform")
     start, ends = by_label(initial, terminal, listed.states)
@@ -92,8 +58,8 @@ def draft_of(listed: Transitions, *, initial: Any = None, terminal: Any = None, 
     shape = (len(ends) * len(listed.actions), len(ends))
     kernel, stated = merged(listed.pair, listed.next_state, listed.weight, listed.reward, shape)
     rewards = None if stated is None else Rewards(listed=stated)
-    draft = Draft(kernel, listed.states, listed.actions, rewards, terminal=ends, notes=tuple(notes))
-    return draft if initial is None and END not in listed.states else replace(draft, initial=start)
+    parsed = ParsedModel(kernel, listed.states, listed.actions, rewards, terminal=ends, notes=tuple(notes))
+    return parsed if initial is None and END not in listed.states else replace(parsed, initial=start)
 
 
 def _entered_last(listed: Transitions, flagged: Bools, starts: Bools | None, declared: Bools) -> Bools:

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ibe_opt.arrays import Bools, Floats
+from ibe_opt.data.gymnasium_making import make
 from ibe_opt.environments.checks import check_names
-from ibe_opt.environments.gymnasium_making import make
 from ibe_opt.errors import InputError
 
 

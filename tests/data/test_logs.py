@@ -8,7 +8,7 @@ from ibe_opt import InputError, plan, solve
 from ibe_opt.data import delimited, logs, tallying
 from ibe_opt.data.frames import counts_from_frame
 from ibe_opt.data.reading import read_table
-from ibe_opt.data.steps import read_steps
+from ibe_opt.data.transition_rows import read_log_rows
 from ibe_opt.data.transitions import END
 from tests.data.helpers import MACHINE, by_name, load, noted, refusal, reward
 
@@ -191,7 +191,7 @@ def test_counting_lines_first_changes_no_result_and_no_message(tmp_path, monkeyp
     monkeypatch.setattr(tallying, "BLOCK_BYTES", 64)
     assert outcome() == parsed
     if (newline, odd) == ("\n", ""):
-        assert len(read_steps(tmp_path / "log.csv").table) < 100
+        assert len(read_log_rows(tmp_path / "log.csv").table) < 100
 
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t"])

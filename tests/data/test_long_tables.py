@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ibe_opt import plan
-from ibe_opt.data.transitions import END, mdp_from_transitions, merged
+from ibe_opt import MDP, plan
+from ibe_opt.data.transitions import END, merged
 from tests.data.helpers import MACHINE, by_name, load, noted, refusal, reward
 
 CHAIN = "state,next_state,probability,reward\n"
@@ -97,9 +97,8 @@ def test_a_state_that_only_sometimes_ends_the_episode_leads_to_an_added_one(tmp_
 
 
 def test_the_start_is_not_terminal_because_episodes_end_by_returning_to_it():
-    mdp = mdp_from_transitions(
-        [0, 1], [0, 0], [1, 0], [1, 1], [2, 3], [False, True], n_states=2, n_actions=1, discount=1, initial=[1, 0]
-    )
+    table = {"state": [0, 1], "next_state": [1, 0], "probability": [1, 1], "reward": [2, 3], "terminated": [0, 1]}
+    mdp = MDP.from_frame(table, discount=1, initial=[1, 0])
     assert plan(mdp).value == pytest.approx(5)
 
 
@@ -110,8 +109,8 @@ def test_states_that_episodes_both_end_in_and_pass_through_are_not_terminal(tmp_
 
 
 def test_an_unflagged_entry_that_no_episode_reaches_does_not_count():
-    arrays = [0, 1, 2], [0, 0, 0], [1, 1, 1], [1, 1, 1], [1, 1, 1], [True, False, False]
-    mdp = mdp_from_transitions(*arrays, n_states=3, n_actions=1, discount=0.9, initial=[1, 0, 0])
+    table = {"state": [0, 1, 2], "next_state": [1] * 3, "probability": [1] * 3, "reward": [1] * 3}
+    mdp = MDP.from_frame(table | {"terminated": [True, False, False]}, discount=0.9, initial=[1, 0, 0])
     assert mdp.terminal.tolist() == [False, True, False]
 
 

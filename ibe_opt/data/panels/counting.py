@@ -1,26 +1,30 @@
 """A panel as the target's log, or as a model of its own."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.data.draft import Draft
 from ibe_opt.data.expected_counts import ExpectedCounts
 from ibe_opt.data.logs import Log, counted, logged_rewards
-from ibe_opt.data.long_tables import draft_from_log
+from ibe_opt.data.long_tables import model_from_log
 from ibe_opt.data.panels.expectation import Likelihood, normalised
 from ibe_opt.data.panels.moves import Moves, between_action
 from ibe_opt.data.panels.paths import SMALL_STATES, Paths, paths_for
 from ibe_opt.data.panels.reading import Panel, read_panel
-from ibe_opt.data.transitions import Transitions, draft_of, merged
+from ibe_opt.data.parsed_model import ParsedModel
+from ibe_opt.data.transitions import Transitions, merged, model_of
 from ibe_opt.errors import InputError, check_choice
 from ibe_opt.logged import Counts, LoggedRewards, carrying
-from ibe_opt.mdp import MDP, check_mdp
+
+if TYPE_CHECKING:
+    from ibe_opt.mdp import MDP
 
 # Under `pooled`, the source counts for this many transitions a pair while the unobserved steps are filled in.
 _PRIOR_WEIGHT = 8.0
@@ -44,20 +48,19 @@ def counts_from_panel(
     `options` are the keys that stand beside a case's `panel`, such as `step`, `between`, `ends` and `columns`. Give
     the `method` and `support` that you estimate with. `notes` receives what was assumed or dropped.
     """
-    check_mdp("mdp", mdp)
     check_choice("method", method, ("pooled", "mle"))
     check_choice("support", support, ("possible", "all"))
-    model = Draft.of(mdp)
+    model = ParsedModel.of(mdp)
     log = panel_log(read_panel(panel, model, **options), model, method, support)
     if notes is not None:
         notes += log.notes
     return carrying(log.counts, log.rewards, log.notes)
 
 
-def panel_log(panel: Panel, source: Draft, method: str, support: str, forbidden: csr_array | None = None) -> Log:
+def panel_log(panel: Panel, source: ParsedModel, method: str, support: str, forbidden: csr_array | None = None) -> Log:
     """The target's counts. Unobserved steps make the moves that `support` allows, but none that `forbidden` stores."""
     between_action(panel, source.actions)
-    log = counted(panel.steps, source)
+    log = counted(panel.rows, source)
     if panel.gaps is None:
         return log
     moves = Moves.of(panel, source)
@@ -93,9 +96,9 @@ def panel_log(panel: Panel, source: Draft, method: str, support: str, forbidden:
     return replace(log, counts=counts, rewards=_logged(panel, moves, counts), notes=tuple(notes))
 
 
-def panel_model(panel: Panel, *, initial: Any = None, terminal: Any = None) -> Draft:
+def panel_model(panel: Panel, *, initial: Any = None, terminal: Any = None) -> ParsedModel:
     """The model under which the panel is likeliest."""
-    rough = draft_from_log(panel.steps, initial=initial, terminal=terminal)
+    rough = model_from_log(panel.rows, initial=initial, terminal=terminal)
     action = between_action(panel, rough.actions)
     if panel.gaps is None:
         return rough
@@ -121,7 +124,7 @@ def panel_model(panel: Panel, *, initial: Any = None, terminal: Any = None) -> D
         normalised(counts, counts.data, counts.data),
         None if rewards is None else entries.values_on(counts, rewards, np.nan),
     )
-    fitted = draft_of(listed, terminal=rough.ends)
+    fitted = model_of(listed, terminal=rough.ends)
     return replace(rough, kernel=fitted.kernel, rewards=fitted.rewards, notes=tuple(notes))
 
 
@@ -131,7 +134,7 @@ def _means(rows: Transitions, counts: csr_array) -> csr_array | None:
 
 def _logged(panel: Panel, moves: Moves, counts: csr_array) -> LoggedRewards | None:
     rows = moves.rewarded(counts)
-    return logged_rewards(rows, _means(rows, counts), panel.steps.minimises)
+    return logged_rewards(rows, _means(rows, counts), panel.rows.minimises)
 
 
 def _plausible(moves: Moves) -> csr_array:

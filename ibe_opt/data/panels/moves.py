@@ -9,11 +9,11 @@ from scipy.sparse import csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.data import spelling
-from ibe_opt.data.draft import Draft
 from ibe_opt.data.logs import arrivals
 from ibe_opt.data.panels.paths import OPEN, LongGaps
 from ibe_opt.data.panels.reading import Panel
 from ibe_opt.data.panels.visits import Gaps
+from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.transitions import Transitions, merged
 from ibe_opt.errors import InputError, suggestion
 from ibe_opt.labels import Labels
@@ -36,7 +36,7 @@ class Moves:
     `final` (S,) marks the states that no unobserved step leaves.
     """
 
-    model: Draft
+    model: ParsedModel
     gaps: Gaps
     pair: Ints
     later: Ints
@@ -45,15 +45,15 @@ class Moves:
     final: Bools
 
     @classmethod
-    def of(cls, panel: Panel, model: Draft) -> "Moves":
-        gaps, steps = panel.gaps, panel.steps
+    def of(cls, panel: Panel, model: ParsedModel) -> "Moves":
+        gaps, rows = panel.gaps, panel.rows
         assert gaps is not None
-        listed, action = steps.transitions(model.states, model.actions), between_action(panel, model.actions)
+        listed, action = rows.transitions(model.states, model.actions), between_action(panel, model.actions)
         later = listed.pair % len(model.actions) if action is None else np.full(len(listed.pair), action)
         if (known := gaps.acting >= 0).any():
             later[known] = gaps.table.only("action").select(gaps.acting[known]).indices("action", model.actions)
         kept = ~model.ends[listed.pair // len(model.actions)]
-        end, reward = arrivals(steps, listed, model)[kept], None if listed.reward is None else listed.reward[kept]
+        end, reward = arrivals(rows, listed, model)[kept], None if listed.reward is None else listed.reward[kept]
         final = model.ends | np.isin(np.arange(len(model.states)), spelling.positions(panel.final, model.states))
         if gaps.is_exact and not final.any():
             raise InputError("`ends: exact` tells of terminal states, and there are none. List them under `terminal`.")

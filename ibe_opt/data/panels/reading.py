@@ -9,14 +9,14 @@ import numpy as np
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Ints
 from ibe_opt.data import spelling, unused
-from ibe_opt.data.draft import Draft
 from ibe_opt.data.missing import Missing, as_missing, missing_cells, spelt_missing
 from ibe_opt.data.panels.step import Step, check_suits, parse_step, usual_step
 from ibe_opt.data.panels.visits import Gaps, Visits
+from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.reading import read_table
-from ibe_opt.data.steps import OUTCOMES, Steps, check_endings_have_states
 from ibe_opt.data.table import Table
 from ibe_opt.data.times import Times, read_times
+from ibe_opt.data.transition_rows import OUTCOMES, TransitionRows, check_endings_have_states
 from ibe_opt.data.transitions import sorted_with_order
 from ibe_opt.errors import InputError, check_choice
 from ibe_opt.labels import Labels
@@ -26,12 +26,12 @@ _MANY_ENDINGS = 10
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """`steps` has a row for each gap between two visits. `gaps` is None if each is one observed step.
+    """`rows` has a row for each gap between two visits. `gaps` is None if each is one observed step.
 
     `final` names the terminal states, and those that are timed like them.
     """
 
-    steps: Steps
+    rows: TransitionRows
     step: Step | None
     between: str | None
     gaps: Gaps | None
@@ -40,7 +40,7 @@ class Panel:
 
 def read_panel(
     source: Any,
-    model: Draft | None = None,
+    model: ParsedModel | None = None,
     terminal: Iterable[str] = (),
     *,
     step: object = None,
@@ -94,11 +94,11 @@ def read_panel(
         gaps = gaps and gaps.select(~dropped)
     departures = replace(table.only(*(name for name in table.cells if name != "id")), notes=tuple(notes))
     endings = table.only("terminated").select(last) if "terminated" in table else None
-    steps = Steps(departures.select(before), table.only("state").select(after), "state", endings=endings)
-    return Panel(steps, length, between, None if gaps is None or gaps.is_direct.all() else gaps, final)
+    rows = TransitionRows(departures.select(before), table.only("state").select(after), "state", endings=endings)
+    return Panel(rows, length, between, None if gaps is None or gaps.is_direct.all() else gaps, final)
 
 
-def _final_states(model: Draft, table: Table, before: Ints, after: Ints, ends: str | None) -> list[str]:
+def _final_states(model: ParsedModel, table: Table, before: Ints, after: Ints, ends: str | None) -> list[str]:
     """The terminal states, and those that the source keeps as a loop, as many models do with death.
 
     Unless `ends` says so, a loop is taken for an end only where many ids stop on entering it.

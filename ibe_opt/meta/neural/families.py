@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.classic_control import CartPoleEnv
 
-from ibe_opt.environments.gymnasium_making import make
+from ibe_opt.data.gymnasium_making import make
 from ibe_opt.errors import InputError, suggestion
 from ibe_opt.meta.neural.locomotion import locomotion_task
 from ibe_opt.meta.neural.point_robot import point_robot_task

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ibe_opt.environments.gymnasium_making import make
+from ibe_opt.data.gymnasium_making import make
 from ibe_opt.errors import import_extra
 from ibe_opt.meta.neural.tasks import GoalTask, Task
 from ibe_opt.meta.settings import Locomotion

@@ -1,23 +1,27 @@
 """A model as a file states it, before the case adds its discount and rewards."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.data.spelling import positions
-from ibe_opt.errors import InputError, RowError, suggestion
+from ibe_opt.errors import InputError, suggestion
 from ibe_opt.labels import Index, Labels
-from ibe_opt.mdp import MDP
 from ibe_opt.rewards import Rewards
-from ibe_opt.validation import as_initial, as_terminal, initial_by_state, terminal_states
+from ibe_opt.validation import as_initial, as_terminal, check_mdp, initial_by_state, terminal_states
+
+if TYPE_CHECKING:
+    from ibe_opt.mdp import MDP
 
 
 @dataclass(frozen=True, eq=False)
-class Draft:
+class ParsedModel:
     """The parts of an `MDP`, not yet checked.
 
     Attributes
@@ -39,7 +43,8 @@ class Draft:
     locate: Callable[[int], str] | None = None
 
     @classmethod
-    def of(cls, mdp: MDP) -> "Draft":
+    def of(cls, mdp: MDP) -> ParsedModel:
+        check_mdp("mdp", mdp)
         rewards = -mdp.rewards if mdp.minimises else mdp.rewards
         return cls(
             mdp.kernel,
@@ -61,29 +66,10 @@ class Draft:
     def active(self) -> Bools:
         return (np.diff(self.kernel.indptr) > 0) & np.repeat(~self.ends, len(self.actions))
 
-    def ending(self, initial: Any, terminal: Any) -> "Draft":
+    def ending(self, initial: Any, terminal: Any) -> ParsedModel:
         """With another initial distribution, if one is given, and further terminal states."""
         start, ends = by_label(initial, terminal, self.states)
         return replace(self, initial=self.initial if initial is None else start, terminal=self.ends | ends)
-
-    def finished(self, discount: float, horizon: int | None = None) -> MDP:
-        try:
-            mdp = MDP.from_arrays(
-                self.kernel,
-                None if self.minimises else self.rewards,
-                costs=self.rewards if self.minimises else None,
-                discount=discount,
-                horizon=horizon,
-                terminal=self.terminal,
-                initial=self.initial,
-                states=self.states,
-                actions=self.actions,
-            )
-        except RowError as error:
-            if self.locate is None:
-                raise
-            raise InputError(f"{self.locate(error.pair)}: {error}") from error
-        return replace(mdp, notes=self.notes + mdp.notes)
 
 
 class InitialTable(dict[str, float]):

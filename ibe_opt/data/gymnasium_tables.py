@@ -1,9 +1,4 @@
-"""Models from Gymnasium environments that publish their transition table, `P`.
-
->>> lake = mdp_from_gymnasium("FrozenLake-v1", discount=0.99, kwargs={"success_rate": 0.9})
->>> lake.terminal.nonzero()[0].tolist()
-[5, 7, 11, 12, 15]
-"""
+"""Models from Gymnasium environments that publish their transition table, `P`."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -11,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ibe_opt import limits
 from ibe_opt.arrays import Floats
-from ibe_opt.data.transitions import mdp_from_transitions
-from ibe_opt.environments.environment import Grid
-from ibe_opt.environments.geometry import ARROWS, lattice
-from ibe_opt.environments.gymnasium_making import make
+from ibe_opt.data.gymnasium_making import make
+from ibe_opt.data.parsed_model import ParsedModel
+from ibe_opt.data.transitions import Transitions, model_of
 from ibe_opt.errors import InputError
-from ibe_opt.mdp import MDP
-from ibe_opt.rewards import Unlisted
+from ibe_opt.labels import Labels
 
 # Wrappers under which the table still describes what `step` returns.
 _HARMLESS = frozenset(
@@ -34,62 +28,28 @@ _HARMLESS = frozenset(
 )
 
 
-def mdp_from_gymnasium(
-    environment: Any,
-    *,
-    discount: float,
-    kwargs: Mapping[str, Any] | None = None,
-    horizon: int | None = None,
-    initial: Any = None,
-    terminal: Any = None,
-    unlisted_rewards: Unlisted | None = None,
-) -> MDP:
-    """Read the table of an environment, or of the one that an id and `kwargs` make.
-
-    `initial` replaces the environment's own distribution, and `terminal` adds to the states where it ends.
-    """
-    environment = _opened(environment, kwargs)
+def read_gymnasium(
+    environment: Any, kwargs: Mapping[str, Any] | None, horizon: int | None, initial: Any, terminal: Any
+) -> ParsedModel:
+    """The table of an environment, or of the one that an id and `kwargs` make."""
+    environment = opened(environment, kwargs)
     table, n_states, n_actions = _table(environment)
+    limits.check_model_size(n_states, n_actions, len(table))
     state, action, probability, next_state, reward, terminated = table.T
+    pair, next_state = (state * n_actions + action).astype(np.int64), next_state.astype(np.int64)
+    labels = Labels("state", n_states), Labels("action", n_actions)
+    listed = Transitions(*labels, pair, next_state, probability, reward, terminated != 0)
     own_initial = getattr(environment.unwrapped, "initial_state_distrib", None)
-    mdp = mdp_from_transitions(
-        *(state, action, next_state, probability, reward, terminated),
-        n_states=n_states,
-        n_actions=n_actions,
-        discount=discount,
-        horizon=horizon,
-        initial=own_initial if initial is None else initial,
-        terminal=terminal,
-    )
-    if unlisted_rewards is not None:
-        mdp = mdp.with_unlisted_rewards(unlisted_rewards)
-    notes = []
+    parsed = model_of(listed, initial=own_initial if initial is None else initial, terminal=terminal)
+    notes = list(parsed.notes)
     if own_initial is None and initial is None:
         notes.append(f"{_name(environment)} has no `initial_state_distrib`, so episodes start uniformly.")
     if horizon is None and (limit := getattr(environment.spec, "max_episode_steps", None)):
         notes.append(f"{_name(environment)}'s limit of {limit} steps is not modelled; `horizon: {limit}` adds it.")
-    return replace(mdp, notes=(*mdp.notes, *notes))
+    return replace(parsed, notes=tuple(notes))
 
 
-def grid_of(environment: Any, kwargs: Mapping[str, Any] | None = None) -> Grid | None:
-    """How to draw FrozenLake, CliffWalking or Taxi; None for any other environment."""
-    from gymnasium.envs import toy_text
-
-    core = _opened(environment, kwargs).unwrapped
-    up, right, down, left = ARROWS
-    if isinstance(core, toy_text.FrozenLakeEnv):
-        return Grid(lattice([0], range(core.nrow), range(core.ncol)), (left, down, right, up))
-    if isinstance(core, toy_text.CliffWalkingEnv):
-        return Grid(lattice([0], *map(range, core.shape)), ARROWS)
-    if isinstance(core, toy_text.TaxiEnv):
-        cells = lattice(range(5), range(5), range(20))[:, [2, 0, 1]]
-        stands = ("red", "green", "yellow", "blue")
-        layers = tuple(f"{origin} to {destination}" for origin in (*stands, "aboard") for destination in stands)
-        return Grid(cells, (down, up, right, left, "P", "D"), layers)
-    return None
-
-
-def _opened(environment: Any, kwargs: Mapping[str, Any] | None) -> Any:
+def opened(environment: Any, kwargs: Mapping[str, Any] | None) -> Any:
     if isinstance(environment, str):
         made = make(environment, kwargs)
         if kwargs and kwargs.get("map_name", "") is None and kwargs.get("desc") is None:

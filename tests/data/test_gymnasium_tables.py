@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import ibe_opt as ibe
-from ibe_opt.environments.gymnasium_tables import grid_of, mdp_from_gymnasium
+from ibe_opt.environments.gymnasium_grids import grid_of
 
 STEPS = {"↑": (-1, 0), "→": (0, 1), "↓": (1, 0), "←": (0, -1)}
 
@@ -32,7 +32,7 @@ def test_known_values(name, kwargs, value):
 
 
 def test_the_cliff_goal_ends_although_its_table_goes_on():
-    assert ibe.plan(mdp_from_gymnasium("CliffWalking-v1", discount=1)).value == pytest.approx(-13)
+    assert ibe.plan(ibe.MDP.from_gymnasium("CliffWalking-v1", discount=1)).value == pytest.approx(-13)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_the_cliff_goal_ends_although_its_table_goes_on():
 )
 def test_the_planned_value_is_what_stepping_the_environment_returns(name, kwargs):
     environment = gymnasium.make(name, max_episode_steps=30, **kwargs)
-    plan = ibe.plan(mdp_from_gymnasium(environment, discount=1, horizon=30))
+    plan = ibe.plan(ibe.MDP.from_gymnasium(environment, discount=1, horizon=30))
     returns = np.zeros(600)
     for episode in range(600):
         state, _ = environment.reset(seed=episode)
@@ -54,18 +54,18 @@ def test_the_planned_value_is_what_stepping_the_environment_returns(name, kwargs
 
 
 def test_the_time_limit_is_noted_unless_a_horizon_is_set():
-    assert "horizon: 100" in " ".join(mdp_from_gymnasium("FrozenLake-v1", discount=0.9).notes)
-    assert not mdp_from_gymnasium("FrozenLake-v1", discount=0.9, horizon=100).notes
+    assert "horizon: 100" in " ".join(ibe.MDP.from_gymnasium("FrozenLake-v1", discount=0.9).notes)
+    assert not ibe.MDP.from_gymnasium("FrozenLake-v1", discount=0.9, horizon=100).notes
 
 
 def test_initial_and_terminal_can_be_given():
-    lake = mdp_from_gymnasium("FrozenLake-v1", discount=0.9, initial={"14": 1}, terminal=["3"])
+    lake = ibe.MDP.from_gymnasium("FrozenLake-v1", discount=0.9, initial={"14": 1}, terminal=["3"])
     assert lake.initial[14] == 1
     assert np.flatnonzero(lake.terminal).tolist() == [3, 5, 7, 11, 12, 15]
 
 
 def test_a_table_of_lists_without_an_initial_distribution():
-    mdp = mdp_from_gymnasium(Table([[[(0.5, 0, 1, False), (0.5, 1, 3, True)]], [[(1, 1, 0, True)]]]), discount=1)
+    mdp = ibe.MDP.from_gymnasium(Table([[[(0.5, 0, 1, False), (0.5, 1, 3, True)]], [[(1, 1, 0, True)]]]), discount=1)
     assert ibe.plan(mdp).values == pytest.approx([4, 0])
     assert "uniformly" in " ".join(mdp.notes)
 
@@ -89,7 +89,7 @@ def test_arrows_point_where_the_table_leads(name, kwargs):
 
 def test_an_id_cannot_import_a_module():
     with pytest.raises(ibe.InputError, match="may not run code"):
-        mdp_from_gymnasium("this:FrozenLake-v1", discount=0.9)
+        ibe.MDP.from_gymnasium("this:FrozenLake-v1", discount=0.9)
     assert "this" not in sys.modules
 
 
@@ -113,4 +113,4 @@ def test_an_id_cannot_import_a_module():
 )
 def test_what_the_table_cannot_describe_is_refused(environment, kwargs, message):
     with pytest.raises(ibe.InputError, match=message):
-        mdp_from_gymnasium(environment, discount=0.9, kwargs=kwargs)
+        ibe.MDP.from_gymnasium(environment, discount=0.9, kwargs=kwargs)

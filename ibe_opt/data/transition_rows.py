@@ -8,8 +8,8 @@ import numpy as np
 from ibe_opt import limits
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.data import unused
-from ibe_opt.data.draft import Draft
 from ibe_opt.data.missing import Missing, as_missing, missing_cells, null_cells
+from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.spelling import labels_of
 from ibe_opt.data.table import Table
@@ -21,7 +21,7 @@ OUTCOMES = ("reward", "cost", "terminated")
 
 
 @dataclass(frozen=True, eq=False)
-class Steps:
+class TransitionRows:
     """Row i of `table` leads to the state in row i of `arrivals`, under `arrival_column`.
 
     `endings` holds `terminated`, where `table`'s is not the arrival's. `missing` is the user's, until `recorded` has
@@ -35,7 +35,7 @@ class Steps:
     endings: Table | None = None
     missing: Missing = ()
 
-    def recorded(self, model: Draft | None = None) -> "Steps":
+    def recorded(self, model: ParsedModel | None = None) -> "TransitionRows":
         """Without the rows whose state, action or next state is missing. Without `model`, these rows define one."""
         if self.missing == ():
             return self
@@ -118,11 +118,11 @@ class Steps:
         return None if rewards is None or np.isnan(rewards).all() else rewards
 
 
-def read_steps(source: Any, *, missing: object = None, **options: Any) -> Steps:
+def read_log_rows(source: Any, *, missing: object = None, **options: Any) -> TransitionRows:
     """A log of state, action, next_state, and optionally count, reward or cost, and terminated."""
     table = read_table(source, ("state", "next_state"), ("action", "count", *OUTCOMES), tallied=True, **options)
     unused.check_log(table)
-    return Steps(table, table, missing=as_missing(missing))
+    return TransitionRows(table, table, missing=as_missing(missing))
 
 
 def check_endings_have_states(table: Table, is_missing: Bools) -> None:
