@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ibe_opt import spelling
 from ibe_opt.errors import InputError, suggestion
 
 
@@ -76,35 +77,49 @@ class Labels:
             )
         return Index(number)
 
-    def order_of(self, keys: Iterable[object]) -> list[int] | slice:
-        """What puts a pandas axis in this order. Its own order stands only if it, or the model, has no labels."""
-        given: list[Any] = list(keys)
-        texts = [str(int(key) if _is_whole(key) and str(key) not in self else key) for key in given]
-        found = {text: position for position, text in enumerate(texts)}
-        if len(found) == len(texts) and found.keys() == self._positions.keys():
-            return [found[name] for name in self]
-        indices = list(map(str, range(self._size)))
-        if len(texts) != self._size or texts == indices:
-            return slice(None)
+    def order_of(self, name: str, axis: Any) -> list[int] | slice:
+        """Where each label is on an axis of the pandas argument `name`. If either has no labels, its order stands."""
+        texts, kind = [str(key) for key in axis], self.kind
+        found, is_distinct = spelling.positions(list(self), texts), len(set(texts)) == len(texts)
+        is_unlabelled = _are_indices(texts) and getattr(axis, "name", None) is None
+        if (found >= 0).all() and is_distinct and not (is_unlabelled and len(texts) > len(self)):
+            return found.tolist()
         # Sorted numbers, as from 1, or words can only be the user's own names for numbered states.
-        if list(self) == indices and len(found) == len(texts) and _in_own_order(texts):
+        is_renamed = _are_indices(list(self)) and is_distinct and _in_own_order(texts)
+        if is_unlabelled or (len(texts) == len(self) and (is_renamed or _are_indices(texts))):
             return slice(None)
-        stray = next((text for text in texts if text not in self), None)
-        if stray is None:
-            problem = f"names {self.kind} {Counter(texts).most_common(1)[0][0]!r} twice."
+        if not is_distinct:
+            problem = f"names {kind} {Counter(texts).most_common(1)[0][0]!r} twice."
         else:
-            problem = f"has the label {stray!r}, but the model has no such {self.kind}. {suggestion(stray, list(self))}"
-        raise InputError(f"A pandas argument {problem} Label it by the {self.kind}s, or give an array in their order.")
+            problem = f"has no label for {kind} {self[np.argmin(found)]!r}."
+            if (strays := spelling.positions(texts, self) < 0).any():
+                stray = texts[np.argmax(strays)]
+                problem += f" It has {stray!r}, which the model lacks. {suggestion(stray, list(self))}"
+        raise InputError(f"`{name}` {problem} Label it by the model's {kind}s, or give an array in their order.")
 
     def take(self, indices: ArrayLike) -> NDArray[np.object_]:
         """The labels at `indices`, for a column of a table."""
         return np.array(list(self), dtype=object)[np.asarray(indices, dtype=np.intp)]
 
 
-def _is_whole(key: Any) -> bool:
-    return isinstance(key, float | np.floating) and float(key).is_integer()
+def labels_of(kind: str, texts: Iterable[str], *, keep_order: bool = False) -> Labels:
+    """The distinct labels among `texts`, in natural order."""
+    names = spelling.distinct(texts, keep_order=keep_order)
+    return Labels(kind, len(names), names)
+
+
+def index_of(label: object, labels: Labels) -> int:
+    """The position of a label from a case file, where a number is a label and never an index."""
+    text = str(label)
+    if text not in labels and (found := spelling.positions([text], labels)[0]) >= 0:
+        return Index(found)
+    return labels.index(text)
+
+
+def _are_indices(texts: list[str]) -> bool:
+    return texts == list(map(str, range(len(texts))))
 
 
 def _in_own_order(texts: list[str]) -> bool:
-    numbers = [int(text) for text in texts if text.isdecimal()]
+    numbers = [int(text) for text in map(spelling.without_point, texts) if text.isdecimal()]
     return not numbers or (len(numbers) == len(texts) and numbers == sorted(numbers))

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from scipy.sparse import csr_array
 
-from ibe_opt import entries, limits
+from ibe_opt import entries, layouts, limits
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.errors import InputError, RowError, check_choice
 from ibe_opt.labels import Labels
@@ -85,6 +85,7 @@ class MDP:
         horizon: int | None = None,
         states: Iterable[object] | None = None,
         actions: Iterable[object] | None = None,
+        layout: layouts.Layout | None = None,
         unlisted_rewards: Unlisted | None = None,
     ) -> MDP:
         """Check and copy a model.
@@ -96,27 +97,26 @@ class MDP:
         terminal : a mask (S,), or a list of indices or labels
         initial : probabilities (S,), a map from state to probability, or one state; uniform by default
         states, actions : labels; the indices by default
+        layout
+            `"action_first"` for a kernel, and rewards of its shape, that are (A, S, S), a list of each action's matrix,
+            or a stack (A·S, S) of those. Rewards by pair stay (S, A).
         unlisted_rewards
             What a move pays when neither the model nor a log says: as its `"pair"`, as its `"next_state"`, or the
             `"worst"` stated. Needed only where rewards are given by transition and show no rule.
         """
-        states, by_frame = list(states) if isinstance(states, Iterator) else states, None
-        if hasattr(kernel, "iloc") and kernel.shape == (len(kernel),) * 2:
-            by_frame = Labels("state", len(kernel), kernel.index if states is None else states)
-            kernel = _in_order(kernel, by_frame, by_frame)
-        matrix = entries.as_matrix("kernel", kernel)
+        states = list(states) if isinstance(states, Iterator) else states
+        by_frame = layouts.frame_labels(kernel, states)
+        matrix = entries.as_matrix("kernel", layouts.kernel_by_state(kernel, layout, by_frame))
         n_states, n_actions = matrix.shape[1], matrix.shape[0] // matrix.shape[1]
         limits.check_model_size(n_states, n_actions, matrix.nnz)
         if rewards is not None and costs is not None:
             raise InputError("Both `rewards` and `costs` are given. Combine them into one.")
         name, given = ("rewards", rewards) if costs is None else ("costs", costs)
         labels, action_labels = Labels("state", n_states, states), Labels("action", n_actions, actions)
-        if hasattr(given, "iloc") and len(given) == n_states:
-            rows = by_frame or labels
-            given = _in_order(given, rows, action_labels if given.shape[-1] == n_actions else rows)
         if given is None:
             given = Rewards()
         elif not isinstance(given, Rewards):
+            given = layouts.rewards_by_state(name, given, layout, by_frame or labels, action_labels)
             given = Rewards.from_array(name, given, matrix)
         mdp = cls(
             kernel=matrix,
@@ -328,9 +328,3 @@ class MDP:
         """The same model, storing every successor that `support` allows."""
         check_choice("support", support, ("possible", "all"))
         return self.with_kernel(entries.filled(self.kernel, self.active)) if support == "all" else self
-
-
-def _in_order(frame: Any, rows: Labels, columns: Labels) -> Any:
-    """A pandas frame or series, by its labels."""
-    frame = frame.iloc[rows.order_of(frame.index)]
-    return frame if frame.ndim == 1 else frame.iloc[:, columns.order_of(frame.columns)]

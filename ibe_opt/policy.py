@@ -89,9 +89,9 @@ def _from_frame(mdp: MDP, frame: Any) -> Any:
     if by_state and cells.shape == (mdp.horizon, mdp.n_states):
         by_state = cells.dtype.kind == "f"
     if not by_state:
-        return _as_numbers(mdp, cells[:, mdp.states.order_of(columns)])
-    rows = mdp.states.order_of(frame.index) if hasattr(frame, "iloc") else slice(None)
-    return entries.as_floats("policy", cells[rows][:, mdp.actions.order_of(columns)])
+        return _as_numbers(mdp, cells[:, mdp.states.order_of("policy", columns)])
+    rows = mdp.states.order_of("policy", frame.index) if hasattr(frame, "iloc") else slice(None)
+    return entries.as_floats("policy", cells[rows][:, mdp.actions.order_of("policy", columns)])
 
 
 def _from_map(mdp: MDP, policy: Any) -> Ints:

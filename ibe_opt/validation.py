@@ -64,7 +64,7 @@ def terminal_states(terminal: Any, states: Labels) -> list[Any]:
         if by_name:
             return _flagged(terminal.items())
         raise InputError(f"`terminal` has {len(keys)} flags for {len(states)} states. Give one each.")
-    flags = np.array(keys, dtype=bool)[states.order_of(terminal.index) if is_series else slice(None)]
+    flags = np.array(keys, dtype=bool)[states.order_of("terminal", terminal.index) if is_series else slice(None)]
     return list(map(Index, np.flatnonzero(flags).tolist()))
 
 
@@ -90,7 +90,7 @@ def initial_by_state(initial: Any, states: Labels) -> Mapping[Any, Any] | None:
             raise InputError(f"`initial` names state {twice} twice. Give each state one probability.")
         if list(initial.index) != list(range(len(states))):
             return dict(initial)
-        if (order := states.order_of(initial.index)) != slice(None):
+        if (order := states.order_of("initial", initial.index)) != slice(None):
             return dict(zip(states, initial.iloc[order], strict=True))
     return initial if isinstance(initial, Mapping) else None
 

@@ -16,9 +16,8 @@ from ibe_opt.case.inputs import Inputs
 from ibe_opt.case.model import Case
 from ibe_opt.case.plugins import BlockType, find_block, known_blocks
 from ibe_opt.data import bounds
-from ibe_opt.data.spelling import index_of
 from ibe_opt.errors import InputError, check_choice
-from ibe_opt.labels import Labels
+from ibe_opt.labels import Labels, index_of
 from ibe_opt.models.blocks import LowDimensional
 from ibe_opt.models.parameters import Listed
 from ibe_opt.models.side_information import SideInformation

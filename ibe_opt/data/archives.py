@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ibe_opt import entries, limits
+from ibe_opt import entries, layouts, limits
 from ibe_opt.data import files
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.errors import InputError, suggestion
@@ -25,12 +25,13 @@ _SPARSE = ("data", "indices", "indptr", "shape", "format", "_is_array")
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, OSError, EOFError, ValueError, RuntimeError)
 
 
-def read_arrays(path: Path) -> ParsedModel:
+def read_arrays(path: Path, layout: layouts.Layout | None = None) -> ParsedModel:
     """`kernel`, and optionally `rewards` or `costs`, `initial`, `terminal`, `states` and `actions`."""
     files.check_file(path)
     try:
         arrays, unused = _load(path)
-        return _model(arrays, path, (f"{path}: arrays that are not used: {', '.join(unused)}.",) if unused else ())
+        notes = (f"{path}: arrays that are not used: {', '.join(unused)}.",) if unused else ()
+        return _model(arrays, layout, path, notes)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except (*_UNREADABLE, SyntaxError, TypeError) as error:
@@ -71,8 +72,9 @@ def _check_header(name: str, file: Any, stored: int) -> None:
         raise InputError(f"`{name}` is cut short. Save the file again.")
 
 
-def _model(arrays: dict[str, Any], path: Path, notes: tuple[str, ...]) -> ParsedModel:
-    kernel = entries.as_matrix("kernel", arrays["kernel"] if "kernel" in arrays else _sparse_kernel(arrays))
+def _model(arrays: dict[str, Any], layout: layouts.Layout | None, path: Path, notes: tuple[str, ...]) -> ParsedModel:
+    given = arrays["kernel"] if "kernel" in arrays else _sparse_kernel(arrays)
+    kernel = entries.as_matrix("kernel", layouts.kernel_by_state(given, layout, None))
     sizes = {"state": kernel.shape[1], "action": kernel.shape[0] // kernel.shape[1]}
     limits.check_model_size(*sizes.values())
     states, actions = (Labels(kind, size, _texts(arrays.get(f"{kind}s"))) for kind, size in sizes.items())
@@ -81,20 +83,24 @@ def _model(arrays: dict[str, Any], path: Path, notes: tuple[str, ...]) -> Parsed
     numbered = [arrays[name].dtype.kind in "iuf" for name in ("states", "terminal") if name in arrays]
     if numbered == [True, True] and not np.array_equal(arrays["states"], np.arange(len(states))):
         raise InputError("`terminal` may hold indices or the numbers in `states`. Save it as booleans, or as text.")
-    if len(states) == len(actions) > 1 and arrays.get("kernel", kernel).ndim == 3:
-        notes += (f"{path} has as many actions as states. Its axes are read as state, action, next state.",)
     name = "costs" if "costs" in arrays else "rewards"
-    return ParsedModel(
+    rewards = layouts.rewards_by_state(name, arrays[name], layout, states, actions) if name in arrays else None
+    parsed = ParsedModel(
         kernel,
         states,
         actions,
-        Rewards.from_array(name, arrays[name], kernel) if name in arrays else None,
+        None if rewards is None else Rewards.from_array(name, rewards, kernel),
         minimises="costs" in arrays,
         initial=as_initial(arrays["initial"], states) if "initial" in arrays else None,
         terminal=as_terminal(_terminal(arrays["terminal"], len(states)), states) if "terminal" in arrays else None,
         notes=notes,
         locate=lambda pair: str(path),
     )
+    # Files come from other tools, and nothing in a cube shows which axis is which.
+    cubes = [array for array in (given, rewards) if array is not None and array.shape == (len(states),) * 3]
+    if layout is None and not all(np.array_equal(cube, cube.swapaxes(0, 1), equal_nan=True) for cube in cubes):
+        raise InputError(f"it has as many actions as states, so its shape does not show its axes. {layouts.CHOICE}")
+    return parsed
 
 
 def _sparse_kernel(arrays: dict[str, Any]) -> Any:

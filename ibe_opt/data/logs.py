@@ -10,11 +10,11 @@ from scipy.sparse import csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Ints
 from ibe_opt.data.parsed_model import ParsedModel
-from ibe_opt.data.spelling import END
 from ibe_opt.data.transition_rows import TransitionRows
 from ibe_opt.data.transitions import Transitions, merged
 from ibe_opt.logged import LoggedRewards
 from ibe_opt.parallel import worker_count
+from ibe_opt.spelling import END
 
 _BLOCK_ROWS = 500_000
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ibe_opt import entries
+from ibe_opt import entries, spelling
 from ibe_opt.arrays import Bools, Floats
-from ibe_opt.data import resets, spelling, unused
+from ibe_opt.data import resets, unused
 from ibe_opt.data.moves import Moves
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.reading import read_table

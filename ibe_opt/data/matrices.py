@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ibe_opt import limits
+from ibe_opt import limits, spelling
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.data import arrow, spelling
+from ibe_opt.data import arrow
 from ibe_opt.data.delimited import DELIMITERS, Body, TextFile, is_comment
 from ibe_opt.data.numbers import Notation, is_number, parse_numbers
 from ibe_opt.data.opening import open_text
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.transitions import merged
 from ibe_opt.errors import InputError, suggestion
-from ibe_opt.labels import Labels
+from ibe_opt.labels import Labels, labels_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ def read_matrices(paths: Mapping[str, Path], *, encoding: str | None = None, dec
         raise InputError("`matrix` names no file. Give one, or one for each action.")
     matrices = [_read(path, encoding, decimal) for path in paths.values()]
     named = next((matrix for matrix in matrices if matrix.labelled), matrices[0])
-    states, actions = spelling.labels_of("state", named.columns, keep_order=True), Labels("action", len(paths), paths)
+    states, actions = labels_of("state", named.columns, keep_order=True), Labels("action", len(paths), paths)
     limits.check_model_size(len(states), len(actions))
     parts, origins, notes = [], [], []
     for action, matrix in enumerate(matrices):

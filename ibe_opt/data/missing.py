@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ibe_opt import spelling
 from ibe_opt.arrays import Bools
-from ibe_opt.data import spelling
 from ibe_opt.data.table import Table
 from ibe_opt.labels import Labels
 

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from ibe_opt import spelling
 from ibe_opt.arrays import Bools, Ints
-from ibe_opt.data import spelling
 from ibe_opt.data.table import Table
 from ibe_opt.errors import InputError
 from ibe_opt.labels import Labels

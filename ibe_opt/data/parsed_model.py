@@ -10,10 +10,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ibe_opt.arrays import Bools, Floats
-from ibe_opt.data.spelling import positions
 from ibe_opt.errors import InputError, suggestion
 from ibe_opt.labels import Index, Labels
 from ibe_opt.rewards import Rewards
+from ibe_opt.spelling import positions
 from ibe_opt.validation import as_initial, as_terminal, check_mdp, initial_by_state, terminal_states
 
 if TYPE_CHECKING:

@@ -12,11 +12,10 @@ from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data import arrow
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.prism_files import Part, read_export, values
-from ibe_opt.data.spelling import labels_of
 from ibe_opt.data.table import Table
 from ibe_opt.data.transitions import merged, sorted_with_order
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Labels
+from ibe_opt.labels import Labels, labels_of
 from ibe_opt.reward_rules import followed
 from ibe_opt.rewards import Rewards
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ibe_opt.data import arrow, spelling
+from ibe_opt import spelling
+from ibe_opt.data import arrow
 from ibe_opt.data.headers import header_key, is_index, resembles, spellings
 from ibe_opt.data.numbers import Notation
 from ibe_opt.data.opening import Fetch, Opened, open_table

@@ -10,11 +10,12 @@ from itertools import compress
 import numpy as np
 import pyarrow as pa
 
+from ibe_opt import spelling
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.data import arrow, spelling
+from ibe_opt.data import arrow
 from ibe_opt.data.numbers import Notation, parse_numbers
 from ibe_opt.errors import InputError, suggestion
-from ibe_opt.labels import Labels
+from ibe_opt.labels import Labels, labels_of
 
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0", "")
 # Below this many rows, threads cost more than they save.
@@ -165,7 +166,7 @@ class Table:
 
     def labels(self, kind: str, *columns: str) -> Labels:
         """The distinct labels in some columns, in natural order."""
-        return spelling.labels_of(kind, (text for column in columns for text in self.coded(column).texts if text))
+        return labels_of(kind, (text for column in columns for text in self.coded(column).texts if text))
 
     def _lookup(self, column: str, labels: Labels) -> Ints:
         """The position among `labels` of each of `coded(column).texts`. An unknown label is an error."""

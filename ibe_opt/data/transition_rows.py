@@ -11,11 +11,10 @@ from ibe_opt.data import unused
 from ibe_opt.data.missing import Missing, as_missing, missing_cells, null_cells
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.reading import read_table
-from ibe_opt.data.spelling import labels_of
 from ibe_opt.data.table import Table
 from ibe_opt.data.transitions import Transitions
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Labels
+from ibe_opt.labels import Labels, labels_of
 
 OUTCOMES = ("reward", "cost", "terminated")
 

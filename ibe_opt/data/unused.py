@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from ibe_opt import spelling
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.data import arrow, end_flags, moves, resets, spelling
+from ibe_opt.data import arrow, end_flags, moves, resets
 from ibe_opt.data.count_columns import possible_counts, totals_by_pair
 from ibe_opt.data.end_flags import CUT_SHORT, Flag, Series
 from ibe_opt.data.moves import Moves, among, distinct

@@ -12,7 +12,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ibe_opt.data import arrow, spelling
+from ibe_opt import spelling
+from ibe_opt.data import arrow
 from ibe_opt.data.opening import open_table
 from ibe_opt.parallel import worker_count
 

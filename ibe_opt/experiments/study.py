@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ibe_opt.data.spelling import unescaped
 from ibe_opt.errors import MissingExtraError
 from ibe_opt.experiments.design import Design
 from ibe_opt.experiments.runner import Runner, made_by_note
 from ibe_opt.experiments.scene import Row, Scene
 from ibe_opt.experiments.summary import summarise
+from ibe_opt.spelling import unescaped
 
 CHANGES = "policy_changes.csv"
 _LABELS = ["state", "source_action", "action"]

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ibe_opt.arrays import Ints
-from ibe_opt.data.spelling import positions
 from ibe_opt.errors import InputError, suggestion
 from ibe_opt.labels import Labels
 from ibe_opt.mdp import MDP
+from ibe_opt.spelling import positions
 
 
 def is_labelled(value: object) -> bool:

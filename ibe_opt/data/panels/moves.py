@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from ibe_opt import entries
+from ibe_opt import entries, spelling
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.data import spelling
 from ibe_opt.data.logs import arrivals
 from ibe_opt.data.panels.paths import OPEN, LongGaps
 from ibe_opt.data.panels.reading import Panel

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ibe_opt import entries
+from ibe_opt import entries, spelling
 from ibe_opt.arrays import Bools, Ints
-from ibe_opt.data import spelling, unused
+from ibe_opt.data import unused
 from ibe_opt.data.missing import Missing, as_missing, missing_cells, spelt_missing
 from ibe_opt.data.panels.step import Step, check_suits, parse_step, usual_step
 from ibe_opt.data.panels.visits import Gaps, Visits
@@ -19,7 +19,7 @@ from ibe_opt.data.times import Times, read_times
 from ibe_opt.data.transition_rows import OUTCOMES, TransitionRows, check_endings_have_states
 from ibe_opt.data.transitions import sorted_with_order
 from ibe_opt.errors import InputError, check_choice
-from ibe_opt.labels import Labels
+from ibe_opt.labels import Labels, labels_of
 
 _MANY_ENDINGS = 10
 
@@ -134,7 +134,7 @@ def _has_several_actions(table: Table, before: Ints, idle: Bools) -> bool:
 
 def _successive(table: Table, times: Times) -> tuple[Ints, Ints, bool]:
     """The rows that have a next one with the same id, those next rows, and whether no time lies between any two."""
-    ids = spelling.labels_of("id", table.coded("id").texts, keep_order=True)
+    ids = labels_of("id", table.coded("id").texts, keep_order=True)
     series, ranks = table.indices("id", ids), times.ranks
     same = series[1:] == series[:-1]
     if len(series) - np.count_nonzero(same) == len(ids) and not (same & ((steps := np.diff(ranks)) <= 0)).any():

@@ -5,9 +5,8 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from ibe_opt import limits
+from ibe_opt import limits, spelling
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.data import spelling
 from ibe_opt.data.panels.step import LEEWAY, Step
 from ibe_opt.data.table import Table
 from ibe_opt.data.times import Times

@@ -1,14 +1,13 @@
-"""How labels are spelt in tables, and the order that they take."""
+"""How labels are spelt, and the order that they take."""
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 
 import numpy as np
 
 from ibe_opt.arrays import Ints
-from ibe_opt.labels import Index, Labels
 
 # The label of the state that is added where `terminated` does not follow from the next state.
 END = "(terminated)"
@@ -62,11 +61,11 @@ def without_point(text: str) -> str:
     return str(int(number)) if number == int(number) else text
 
 
-def labels_of(kind: str, texts: Iterable[str], *, keep_order: bool = False) -> Labels:
+def distinct(texts: Iterable[str], *, keep_order: bool = False) -> list[str]:
     """The distinct labels among `texts`, in natural order. If all are whole numbers, 3.0 is 3."""
-    distinct = dict.fromkeys(texts)
-    last = [END] if END in distinct and not keep_order else []
-    names = [name for name in distinct if name not in last]
+    given = dict.fromkeys(texts)
+    last = [END] if END in given and not keep_order else []
+    names = [name for name in given if name not in last]
     digits = (joined := "".join(names)).isdigit() and joined.isascii() and all(names)
     if not joined.isascii() or " " in joined:
         names = _merged(map(normalised, names), as_seen)
@@ -77,7 +76,7 @@ def labels_of(kind: str, texts: Iterable[str], *, keep_order: bool = False) -> L
     if not keep_order:
         names.sort()
         names.sort(key=float if digits else _value if all(map(_NUMBER.fullmatch, names)) else _words_and_numbers)
-    return Labels(kind, len(names) + len(last), names + last)
+    return names + last
 
 
 def _merged(names: Iterable[str], usual: Callable[[str], str]) -> list[str]:
@@ -109,7 +108,7 @@ def _words_and_numbers(text: str) -> list[str | float]:
     return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def positions(texts: Sequence[str], known: Collection[str] | Labels) -> Ints:
+def positions(texts: Sequence[str], known: Iterable[str]) -> Ints:
     """Where each text is among `known`, or -1. Among numbers 3.0 finds 3; TRUE finds true, and a text its lookalike."""
     names = list(known)
     if texts == names:
@@ -129,11 +128,3 @@ def _loosely(text: str, numeric: bool) -> str:
     if numeric:
         return without_point(text)
     return text.lower() if text.lower() in ("true", "false") else text
-
-
-def index_of(label: object, labels: Labels) -> int:
-    """The position of a label from a case file, where a number is a label and never an index."""
-    text = str(label)
-    if text not in labels and (found := positions([text], labels)[0]) >= 0:
-        return Index(found)
-    return labels.index(text)
