@@ -68,15 +68,15 @@ def test_labels_that_do_not_fit_never_fall_back_to_position(arguments, expected)
         model(**arguments)
 
 
-def test_ordered_categories_are_read_by_value_and_never_by_code():
+def test_categories_are_read_by_value_and_never_by_code():
     frame = pd.DataFrame(
         {
             "state": pd.Categorical(["low", "high"], ["low", "high"], ordered=True),
-            "next_state": pd.Categorical(["high", "high"], ["high", "mid", "low"], ordered=True),
+            "next_state": pd.Categorical(["high", "high"], ["high", "mid", "low"]),
             "probability": pd.Categorical([1.0, 1.0], [0.5, 1.0]),
             "reward": [1, 2],
         }
     )
     mdp = MDP.from_frame(frame, discount=0.5, terminal=pd.Series({"low": False, "high": True}))
-    assert (list(mdp.states), mdp.terminal.tolist()) == (["high", "low"], [True, False])
-    assert mdp.kernel.toarray().tolist() == [[1, 0], [1, 0]]
+    assert (list(mdp.states), mdp.terminal.tolist()) == (["low", "high"], [False, True])
+    assert mdp.kernel.toarray().tolist() == [[0, 1], [0, 1]]

@@ -38,10 +38,10 @@ def frame_from_mdp(mdp: MDP) -> Any:
     places = np.searchsorted(pairs, loop_pairs)
     states, actions = np.divmod(np.insert(pairs, places, loop_pairs), mdp.n_actions)
     next_states = np.insert(mdp.kernel.indices[kept], places, loop_pairs // mdp.n_actions)
-    state_labels = pd.CategoricalDtype(list(mdp.states))
+    state_labels = pd.CategoricalDtype(list(mdp.states), ordered=True)
     columns = {
         "state": pd.Categorical.from_codes(states, dtype=state_labels),
-        "action": pd.Categorical.from_codes(actions, list(mdp.actions)),
+        "action": pd.Categorical.from_codes(actions, list(mdp.actions), ordered=True),
         "next_state": pd.Categorical.from_codes(next_states, dtype=state_labels),
         "probability": np.insert(mdp.kernel.data[kept], places, 1.0),
         "cost" if mdp.minimises else "reward": np.insert(mdp.sign * mdp.entry_rewards[kept], places, 0.0) + 0.0,

@@ -18,11 +18,13 @@ from ibe_opt.errors import InputError
 _NAMED_STATES = 8
 
 
-def read_long_table(source: Any, *, initial: Any = None, terminal: Any = None, **options: Any) -> ParsedModel:
+def read_long_table(
+    source: Any, *, initial: Any = None, terminal: Any = None, states: Any = None, actions: Any = None, **options: Any
+) -> ParsedModel:
     """A table of state, action, next_state, probability, and optionally reward or cost, and terminated."""
     table = read_table(source, ("state", "next_state", "probability"), ("action", *OUTCOMES), **options)
     rows = TransitionRows(table, table, weight_column="probability")
-    listed = rows.transitions(*rows.own_labels())
+    listed = rows.transitions(*rows.own_labels(states, actions))
     parsed = _model(rows, listed, initial, terminal)
     # Once repeated successors are added up, a hundred stacked models would pass for one in percent.
     totals = entries.reduce_rows(parsed.kernel, parsed.kernel.data) * parsed.active
@@ -88,12 +90,9 @@ def _visited(rows: TransitionRows, listed: Transitions) -> Bools | None:
     """(S,): the states whose rows are moves within an episode."""
     if listed.terminated is None:
         return None
-    if rows.table.repeats is not None:
-        final = resets.final_states(*resets.in_order(rows.table, whole=True))
-    else:
-        origin, action = np.divmod(listed.pair, len(listed.actions))
-        moves = Moves(rows.table, listed.states, origin, action, listed.next_state)
-        final = [] if "count" in rows.table else resets.final_states(moves, listed.terminated)
+    origin, action = np.divmod(listed.pair, len(listed.actions))
+    moves = Moves(rows.table, listed.states, origin, action, listed.next_state)
+    final = [] if "count" in rows.table else resets.final_states(moves, listed.terminated)
     return spelling.positions(list(listed.states), final) < 0
 
 

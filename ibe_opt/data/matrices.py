@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ibe_opt import limits, spelling
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data import arrow
 from ibe_opt.data.delimited import DELIMITERS, Body, TextFile, is_comment
 from ibe_opt.data.numbers import Notation, is_number, parse_numbers
-from ibe_opt.data.opening import open_text
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.transitions import merged
 from ibe_opt.errors import InputError, suggestion
@@ -82,7 +82,7 @@ def _places(matrix: _Matrix, side: str, states: Labels) -> Ints:
 
 
 def _read(path: Path, encoding: str | None, decimal: str | None) -> _Matrix:
-    body, commented = _body(open_text(path, encoding))
+    body, commented = _body(TextFile(path, encoding))
     advice = "Write a long table, which lists only the possible transitions."
     limits.check_size(f"Cells in {path}", body.width**2, limits.MAX_DENSE_ENTRIES, advice)
     cells = body.columns(range(body.width))
@@ -91,7 +91,7 @@ def _read(path: Path, encoding: str | None, decimal: str | None) -> _Matrix:
         pa.chunked_array([chunk for column in cells for chunk in arrow.chunks(column)], pa.string())
     )
     grid = codes.reshape(body.width, height).T
-    written = arrow.bools(arrow.is_written(distinct))[grid]
+    written = arrow.bools(pc.match_substring_regex(distinct, r"\S"))[grid]
     records, used = np.flatnonzero(written.any(axis=1)), np.flatnonzero(written.any(axis=0))
     if not len(records):
         raise InputError(f"{path} holds no matrix. Give a row of probabilities for each state.")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,10 +63,11 @@ class Notation:
 def parse_numbers(column: arrow.Column, notation: Notation, describe: Callable[[int], str]) -> Floats:
     """The numbers in a column of text; NaN where a cell is empty. `describe(row)` opens a message."""
     if notation.has_point:
-        try:
+        with suppress(pa.ArrowInvalid):
             return arrow.floats(column)
-        except pa.ArrowInvalid:
-            pass
+        trimmed = pc.ascii_trim_whitespace(column)
+        with suppress(pa.ArrowInvalid):
+            return arrow.floats(pc.if_else(pc.binary_length(trimmed).cast(pa.bool_()), trimmed, pa.NA))
     codes, distinct = arrow.encoded(column)
     cells = pc.utf8_trim_whitespace(distinct)
     for pattern, replacement in _TIDYING:

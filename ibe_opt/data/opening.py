@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -17,19 +18,16 @@ from ibe_opt.data.headers import header_key, spellings
 from ibe_opt.errors import InputError
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
-_SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
 _SAMPLE_ROWS = 10_000
-Fetch = Callable[[Sequence[int]], list[arrow.Column]]
 
 
 @dataclass(frozen=True)
 class Opened:
-    """A table's header, and ways to get columns by position: `fetch` all their rows, `sample` the first thousands."""
+    """A table's header, and a way to `fetch` columns by position: whole, or only their first thousands of rows."""
 
     name: str
     header: list[str]
-    fetch: Fetch
-    sample: Fetch
+    fetch: Callable[[Sequence[int], bool], list[arrow.Column]]
     locate: Callable[[int], str]
     body: Body | None = None
 
@@ -47,10 +45,10 @@ def open_table(
     path = Path(source)
     if path.suffix.lower() in PARQUET_SUFFIXES:
         return _open_parquet(path)
-    text, columns = open_text(path, encoding), columns or {}
+    text, columns = TextFile(path, encoding), columns or {}
     if not "".join(text.head).strip() and len(text.content) < 100:
         header = [columns.get(name) or name for name in expected]
-        return Opened(str(path), header, _no_rows, _no_rows, str)
+        return Opened(str(path), header, Body(text, ",", len(text.head), len(header)).columns, str)
     wanted = [spellings(name, columns) for name in expected]
     best: tuple[tuple[int, bool, bool], list[str], str, int] = ((-1, False, False), [], ",", 0)
     for line in range(len(text.head)):
@@ -74,11 +72,7 @@ def open_table(
     header = list(map(spelling.unescaped, header))
     if header and not any(header_key(header[-1]) in names for names in wanted):
         _refuse_row_names(body)
-    return Opened(str(path), header, body.columns, lambda at: body.beginning().columns(at), body.locate, body)
-
-
-def _no_rows(wanted: Sequence[int]) -> list[arrow.Column]:
-    return [pa.nulls(0, pa.string()) for _ in wanted]
+    return Opened(str(path), header, body.columns, body.locate, body)
 
 
 def _refuse_row_names(body: Body) -> None:
@@ -100,46 +94,31 @@ def _refuse_row_names(body: Body) -> None:
         )
 
 
-def open_text(path: Path, encoding: str | None) -> TextFile:
-    if path.suffix.lower() in _SPREADSHEET_SUFFIXES:
-        raise InputError(f"{path} is a workbook. Save the sheet as CSV, and give that file.")
-    return TextFile(path, encoding)
-
-
 def _open_parquet(path: Path) -> Opened:
     from pyarrow import parquet
 
-    def attempt(action: Callable[[], Any]) -> Any:
+    @contextmanager
+    def reading() -> Iterator[None]:
         try:
-            return action()
+            yield
         except (pa.ArrowException, OSError, ValueError) as error:
             raise InputError(f"{path} cannot be read as Parquet: {str(error)[:200]}") from error
 
     files.check_file(path)
-    file = attempt(lambda: parquet.ParquetFile(path))
-    header = attempt(lambda: file.schema_arrow.names)
+    with reading():
+        file = parquet.ParquetFile(path)
+        header = file.schema_arrow.names
 
-    def fetch(wanted: Sequence[int]) -> list[arrow.Column]:
+    @reading()
+    def fetch(wanted: Sequence[int], whole: bool) -> list[arrow.Column]:
+        names, rows = [header[at] for at in wanted], file.metadata.num_rows
         # A few bytes of Parquet can stand for any number of rows.
-        files.check_bytes(path, 8 * len(wanted) * file.metadata.num_rows)
-        table = file.read([header[at] for at in wanted])
+        files.check_bytes(path, 8 * len(wanted) * rows * whole)
+        table = file.read(names) if whole or not rows else next(file.iter_batches(_SAMPLE_ROWS, columns=names))
         table.validate(full=True)
-        return [arrow.plain(table[header[at]]) for at in wanted]
+        return [table[name] for name in names]
 
-    def sample(wanted: Sequence[int]) -> list[arrow.Column]:
-        batch = next(file.iter_batches(_SAMPLE_ROWS, columns=[header[at] for at in wanted]), None)
-        if batch is None:
-            return _no_rows(wanted)
-        batch.validate(full=True)
-        return [arrow.plain(batch[header[at]]) for at in wanted]
-
-    return Opened(
-        str(path),
-        header,
-        lambda at: attempt(lambda: fetch(at)),
-        lambda at: attempt(lambda: sample(at)),
-        lambda row: f"{path}, row {row + 1}",
-    )
+    return Opened(str(path), header, fetch, lambda row: f"{path}, row {row + 1}")
 
 
 def _open_frame(frame: Any) -> Opened:
@@ -157,14 +136,13 @@ def _open_frame(frame: Any) -> Opened:
     else:
         raise InputError(f"A {type(frame).__name__} is not a table. Give a path, or a pandas, polars or Arrow table.")
 
-    def fetch(wanted: Sequence[int], rows: int | None = None) -> list[arrow.Column]:
-        fetched = [arrow.plain(_as_column(header[at], cells[at], rows)) for at in wanted]
+    def fetch(wanted: Sequence[int], whole: bool) -> list[arrow.Column]:
+        fetched = [_as_column(header[at], cells[at], whole) for at in wanted]
         if len(set(map(len, fetched))) > 1:
             raise InputError("The frame's columns differ in length. Give each a cell for every row.")
         return fetched
 
-    names = list(map(str, header))
-    return Opened("The frame", names, fetch, lambda at: fetch(at, _SAMPLE_ROWS), lambda row: f"The frame, row {row}")
+    return Opened("The frame", list(map(str, header)), fetch, lambda row: f"The frame, row {row}")
 
 
 def _check_aligned(columns: Mapping[Any, Any]) -> None:
@@ -178,18 +156,23 @@ def _check_aligned(columns: Mapping[Any, Any]) -> None:
             )
 
 
-def _as_column(name: object, values: Any, rows: int | None) -> arrow.Column:
+def _as_column(name: object, values: Any, whole: bool) -> arrow.Column:
     if isinstance(values, str | Mapping | Set) or not isinstance(values, Iterable):
         raise InputError(f"The frame's column `{name}` is one {type(values).__name__}. Give a list of its cells.")
-    if rows is not None and hasattr(values, "__getitem__"):
-        values = getattr(values, "iloc", values)[:rows]
-    if isinstance(values, pa.ChunkedArray):
+    if not whole and hasattr(values, "__getitem__"):
+        values = getattr(values, "iloc", values)[:_SAMPLE_ROWS]
+    values = values.to_arrow() if hasattr(values, "to_arrow") else values
+    if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
+    if hasattr(getattr(values, "dtype", None), "categories"):
+        values = getattr(values, "array", values)
+        categories = _as_column(name, values.categories, True)
+        return pa.DictionaryArray.from_arrays(values.codes, categories, mask=values.codes < 0, ordered=values.ordered)
     try:
         column = pa.array(values, from_pandas=True)
-        if not pa.types.is_nested(column.type):
+        if not pa.types.is_nested(column.type) and not isinstance(column.type, pa.BaseExtensionType):
             return column
     except (pa.ArrowException, OverflowError):
         pass
-    # Cells of mixed types, and tuples, are labels by their text.
+    # Cells of mixed types, tuples and intervals are labels by their text.
     return pa.array([None if cell is None or cell is np.nan else str(cell) for cell in values], pa.string())

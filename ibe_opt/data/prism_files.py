@@ -47,7 +47,7 @@ class Part:
 
     @classmethod
     def of(cls, path: Path, lines: arrow.Column, skipped: int = 0) -> "Part":
-        kept = np.flatnonzero((np.diff(arrow.offsets(lines)) > 0) & ~arrow.bools(pc.starts_with(lines, "#")))
+        kept = np.flatnonzero((arrow.floats(pc.binary_length(lines)) > 0) & ~arrow.bools(pc.starts_with(lines, "#")))
         if not len(kept):
             raise InputError(f"{path} is empty. Export it from PRISM again.")
         comments = list(filter(None, lines[: kept[0]].to_pylist()))

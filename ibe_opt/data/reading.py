@@ -12,13 +12,11 @@ from ibe_opt import spelling
 from ibe_opt.data import arrow
 from ibe_opt.data.headers import header_key, is_index, resembles, spellings
 from ibe_opt.data.numbers import Notation
-from ibe_opt.data.opening import Fetch, Opened, open_table
+from ibe_opt.data.opening import Opened, open_table
 from ibe_opt.data.table import Spare, Table
-from ibe_opt.data.tallying import tally
 from ibe_opt.errors import InputError, check_choice, suggestion
 
 _LABEL_COLUMNS = ("state", "action", "next_state", "id")
-_NUMBER_COLUMNS = ("probability", "reward", "cost", "count", "propensity")
 _PAYOFFS = {"reward", "cost"}
 
 
@@ -28,7 +26,6 @@ def read_table(
     optional: Sequence[str] = (),
     *,
     others: bool = False,
-    tallied: bool = False,
     columns: Mapping[str, str | None] | None = None,
     where: Mapping[str, Any] | None = None,
     encoding: str | None = None,
@@ -42,8 +39,6 @@ def read_table(
         Our names for the columns. Headers match whatever their case, spaces and underscores.
     others
         Keep every other column too, under its own header.
-    tallied
-        Equal rows may come as one, with their number in `Table.repeats`.
     columns
         The file's header for any of our names; None ignores that column.
     where
@@ -74,30 +69,27 @@ def read_table(
         if position is None:
             raise _missing(opened, str(key), "Correct `where`.")
         used[f"where {key}"] = position
-    positions = sorted(set(used.values()))
-    counted = tally(opened.body, positions) if tallied and opened.body else None
     notation = opened.body.notation(decimal) if opened.body else None
-    if opened.body and notation and not counted:
-        numeric = {used[name] for name in _NUMBER_COLUMNS if name in found and name in used and notation.has_point}
-        read = opened.body.columns(positions, numeric - set(filters.values()))
-    else:
-        read = counted.columns if counted else opened.fetch(positions)
-    fetched = dict(zip(positions, read, strict=True))
     unused, nameless = tuple(opened.header[at] for at in rest), _filled_without_header(opened)
     dropped = [*unused, *(f"number {at + 1}, which has no header" for at in nameless)]
     notes = (f"{opened.name}: columns that are not used: {', '.join(dropped[:20])}.",) if dropped else ()
-    cells = {name: fetched[position] for name, position in used.items()}
     given_up = [name for name, header in columns.items() if header is None]
     left = [at for at in (*rest, *nameless) if not any(resembles(opened.header[at], name) for name in given_up)]
-    spare = _spare(opened, used, left, undecided, where, notation, (counted or opened).fetch)
-    table = Table(opened.name, cells, opened.locate, notation, notes, unused, spare=spare)
-    if counted:
-        table = replace(table, locate_record=counted.locate, record_repeats=counted.repeats)
+    spare = _spare(opened, used, left, undecided, where, notation)
+    table = replace(_fetched(opened, used, notation), notes=notes, unused=unused, spare=spare)
     for key, wanted in where.items():
         table = _matching(table, key, wanted)
     table = table.only(*kept)
-    table.encode(*(name for name in _LABEL_COLUMNS if name in table))
+    table.encode(*filter(table.__contains__, _LABEL_COLUMNS))
     return _without_filler(table, {name: opened.header[used[name]] for name in table.cells})
+
+
+def _fetched(opened: Opened, places: Mapping[str, int], notation: Notation | None, whole: bool = True) -> Table:
+    positions = sorted(set(places.values()))
+    fetched = dict(zip(positions, opened.fetch(positions, whole), strict=True))
+    cells = {name: arrow.plain(fetched[at]) for name, at in places.items()}
+    ordered = {name: fetched[at] for name, at in places.items() if getattr(fetched[at].type, "ordered", False)}
+    return Table(opened.name, cells, opened.locate, notation, ordered=ordered)
 
 
 def _spare(
@@ -107,22 +99,19 @@ def _spare(
     undecided: tuple[str, ...],
     where: Mapping[str, Any],
     notation: Notation | None,
-    distinct_rows: Fetch,
 ) -> Spare:
     keys = {f"number {at + 1}": at for at in left if not is_index(opened.header[at])}
 
     def read(names: Sequence[str], whole: bool) -> Table:
         places = {name: {**used, **keys}[name] for name in (*names, *(f"where {key}" for key in where))}
-        positions = sorted(set(places.values()))
-        fetched = dict(zip(positions, (opened.fetch if whole else opened.sample)(positions), strict=True))
-        table = Table(opened.name, {name: fetched[at] for name, at in places.items()}, opened.locate, notation)
+        table = _fetched(opened, places, notation, whole)
         for key, wanted in where.items():
             coded = table.coded(f"where {key}")
             table = table.select(coded.having(spelling.positions(coded.texts, _values(wanted)) >= 0))
         return _without_filler(table.only(*names), {name: opened.header[places[name]] for name in names})
 
     def varies(key: str) -> bool:
-        return len(arrow.encoded(distinct_rows([keys[key]])[0])[1]) > 1
+        return len(_fetched(opened, {key: keys[key]}, notation).coded(key).texts) > 1
 
     return Spare({key: opened.header[at] for key, at in keys.items()}, undecided, read, varies)
 

@@ -13,13 +13,6 @@ from ibe_opt.data.table import Table
 from ibe_opt.errors import InputError
 
 
-def in_order(table: Table, *, whole: bool) -> tuple[Moves, Bools]:
-    """A log's moves in the file's order, which tallying loses, and which of them are `terminated`."""
-    assert table.spare is not None
-    moves = Moves.of(table.spare.read([*filter(table.__contains__, COLUMNS), "terminated"], whole))
-    return moves, moves.table.flags("terminated")
-
-
 def final_states(moves: Moves, ended: Bools) -> list[str]:
     """The states that a log leaves only to start the next episode."""
     rows = _after_ends(moves, ended)
@@ -34,7 +27,9 @@ def check_reset_rows(table: Table) -> None:
     """Refuse rows of resets from states that episodes also pass through, whose moves they would distort."""
     if "terminated" not in table or "count" in table or not len(table):
         return
-    moves, ended = in_order(table, whole=False)
+    assert table.spare is not None
+    moves = Moves.of(table.spare.read([*filter(table.__contains__, COLUMNS), "terminated"], False))
+    ended = moves.table.flags("terminated")
     rows = _after_ends(moves, ended)
     if len(rows) and len(rows) == np.count_nonzero(ended[:-1]) and _lead_to_start(rows, moves):
         _refuse(moves, rows[among(np.delete(moves.origin, rows), len(moves.states))[moves.origin[rows]]], "terminated")

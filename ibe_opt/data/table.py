@@ -41,8 +41,11 @@ class Coded:
         return marks[self.codes] if marks.any() else np.zeros(len(self.codes), dtype=bool)
 
     def select(self, rows: Ints) -> Coded:
-        codes, used = arrow.compacted(self.codes[rows], len(self.texts))
-        return Coded(codes, list(compress(self.texts, used.tolist())))
+        codes, used = self.codes[rows], np.zeros(len(self.texts), dtype=bool)
+        used[codes] = True
+        return Coded(
+            arrow.recoded(codes, np.cumsum(used, dtype=np.int32) - 1), list(compress(self.texts, used.tolist()))
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +85,8 @@ class Table:
         The headers of the file's other columns. `spare` reads them.
     notation
         How a text file writes numbers. None for frames, whose text is taken exactly.
+    ordered
+        The columns that came as ordered Categoricals, in that form.
     """
 
     name: str
@@ -91,7 +96,7 @@ class Table:
     notes: tuple[str, ...] = ()
     unused: tuple[str, ...] = ()
     records: Ints | None = None
-    record_repeats: Floats | None = None
+    ordered: Mapping[str, arrow.Column] = field(default_factory=dict)
     spare: Spare | None = None
     _coded: dict[str, Coded] = field(default_factory=dict, repr=False)
 
@@ -100,15 +105,6 @@ class Table:
 
     def __contains__(self, column: object) -> bool:
         return column in self.cells
-
-    @property
-    def repeats(self) -> Floats | None:
-        """How many of the file's rows each row stands for, if the table is tallied."""
-        return (
-            self.record_repeats
-            if self.record_repeats is None or self.records is None
-            else self.record_repeats[self.records]
-        )
 
     def locate(self, row: int | np.integer) -> str:
         """The file and line of a row, to open a message."""
@@ -156,7 +152,7 @@ class Table:
                 list(pool.map(self.coded, columns))
 
     def looked_at(self, keys: Sequence[str]) -> Table:
-        """The same rows, with some spare columns in place of ours. The table must not be tallied."""
+        """The same rows, with some spare columns in place of ours."""
         assert self.spare is not None
         return replace(self, cells=self.spare.read(keys, True).cells, _coded={})
 
@@ -167,6 +163,11 @@ class Table:
     def labels(self, kind: str, *columns: str) -> Labels:
         """The distinct labels in some columns, in natural order."""
         return labels_of(kind, (text for column in columns for text in self.coded(column).texts if text))
+
+    def orders(self, column: str) -> list[list[str]]:
+        """The categories of each chunk of an ordered Categorical; none for any other column."""
+        pieces = arrow.chunks(self.ordered[column]) if column in self.ordered else []
+        return [list(map(self._text, piece.dictionary.to_pylist())) for piece in pieces]
 
     def _lookup(self, column: str, labels: Labels) -> Ints:
         """The position among `labels` of each of `coded(column).texts`. An unknown label is an error."""

@@ -8,6 +8,7 @@ import numpy as np
 from ibe_opt import limits
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.data import unused
+from ibe_opt.data.label_order import in_order
 from ibe_opt.data.missing import Missing, as_missing, missing_cells, null_cells
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.reading import read_table
@@ -50,8 +51,7 @@ class TransitionRows:
         dropped = np.logical_or.reduce(list(absent.values()))
         first = int(np.argmax(dropped))
         column = next(column for column, rows in absent.items() if rows[first])
-        rows = np.count_nonzero(dropped) if table.repeats is None else table.repeats[dropped].sum()
-        note = f"{table.describe(column, first)}, so it is missing, and the row was dropped ({rows:,.0f} in all)."
+        note = f"{table.describe(column, first)}, so it is missing, and the row was dropped ({dropped.sum():,} in all)."
         table = replace(table.select(~dropped), notes=(*table.notes, note))
         return replace(self, table=table, arrivals=table, missing=())
 
@@ -59,14 +59,18 @@ class TransitionRows:
     def minimises(self) -> bool:
         return "cost" in self.table
 
-    def own_labels(self) -> tuple[Labels, Labels]:
-        """The states and actions that the rows name. Without an action column there is one action."""
+    def own_labels(self, states: Any = None, actions: Any = None) -> tuple[Labels, Labels]:
+        """The states and actions that the rows name, in any order given. Without a column, there is one action."""
         table = self.table
         if not len(table):
             raise InputError(f"{table.name} holds no transitions. A model needs at least one.")
         texts = [*table.coded("state").texts, *self.arrivals.coded(self.arrival_column).texts]
-        states = labels_of("state", filter(None, texts))
-        actions = table.labels("action", "action") if "action" in table else Labels("action", 1)
+        orders = table.orders("state") + self.arrivals.orders(self.arrival_column)
+        states = in_order(table.name, labels_of("state", filter(None, texts)), states, orders)
+        if "action" in table:
+            actions = in_order(table.name, table.labels("action", "action"), actions, table.orders("action"))
+        else:
+            actions = Labels("action", 1, actions)
         limits.check_model_size(len(states), len(actions), len(table) if self.weight_column == "probability" else 0)
         return states, actions
 
@@ -89,7 +93,7 @@ class TransitionRows:
             actions,
             self.pairs(states, actions),
             self.arrivals.indices(self.arrival_column, states),
-            self._weights(),
+            table.numbers(self.weight_column, negative=False) if self.weight_column in table else None,
             self._rewards(),
             (table if self.endings is None else self.endings).flags("terminated") if "terminated" in table else None,
         )
@@ -98,13 +102,6 @@ class TransitionRows:
         """The first line of a pair."""
         rows = np.flatnonzero(self.pairs(states, actions) == pair)
         return self.table.locate(rows[0]) if len(rows) else self.table.name
-
-    def _weights(self) -> Floats | None:
-        table = self.table
-        if self.weight_column not in table:
-            return table.repeats
-        weights = table.numbers(self.weight_column, negative=False)
-        return weights if table.repeats is None else weights * table.repeats
 
     def _rewards(self) -> Floats | None:
         if "reward" in self.table and "cost" in self.table:
@@ -119,7 +116,7 @@ class TransitionRows:
 
 def read_log_rows(source: Any, *, missing: object = None, **options: Any) -> TransitionRows:
     """A log of state, action, next_state, and optionally count, reward or cost, and terminated."""
-    table = read_table(source, ("state", "next_state"), ("action", "count", *OUTCOMES), tallied=True, **options)
+    table = read_table(source, ("state", "next_state"), ("action", "count", *OUTCOMES), **options)
     unused.check_log(table)
     return TransitionRows(table, table, missing=as_missing(missing))
 

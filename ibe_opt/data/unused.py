@@ -100,11 +100,10 @@ class _Sample:
 
     def __init__(self, table: Table, spare: Spare) -> None:
         self.spare, self._ours = spare, list(filter(table.__contains__, moves.COLUMNS))
-        self._size = len(table) if table.repeats is None else table.repeats.sum()
         first = spare.read([*self._ours, *spare.headers], False)
-        if len(first) < min(_ENOUGH_ROWS, self._size):
+        if len(first) < min(_ENOUGH_ROWS, len(table)):
             first = spare.read([*self._ours, *spare.headers], True)
-        self.is_whole, self.keys, self.first = len(first) >= self._size, _readable(first, spare), Moves.of(first)
+        self.is_whole, self.keys, self.first = len(first) >= len(table), _readable(first, spare), Moves.of(first)
 
     @classmethod
     def of(cls, table: Table) -> "_Sample | None":

@@ -1,25 +1,23 @@
 """Writes files that are either whole or absent."""
 
 import os
-import string
+import re
 import uuid
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv
 
 from ibe_opt import spelling
 from ibe_opt.data import arrow
 from ibe_opt.data.opening import open_table
-from ibe_opt.parallel import worker_count
 
-_BATCH_ROWS = 100_000
-_HARMLESS = (string.ascii_letters + string.digits + "_.()").encode()
-_SPECIAL = r"""^[=+\-@]|[,;"'\pC]|^\pZ|\pZ$"""
+# Spreadsheets split at semicolons and tabs too, depending on their language.
+_NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]')
 
 
 @contextmanager
@@ -41,47 +39,27 @@ def write_table(frame: Any, path: str | os.PathLike[str]) -> None:
     apostrophe in front, which `read_table` removes.
     """
     opened = open_table(frame, ())
-    columns = opened.fetch(range(len(opened.header)))
-    starts, threads = range(0, len(columns[0]) if columns else 0, _BATCH_ROWS), worker_count(None)
-    with atomically(path) as partial, partial.open("wb") as file, ThreadPoolExecutor(threads) as pool:
-        file.write(f"{','.join(map(_cell, opened.header))}\n".encode())
-        # A few batches at a time, so that a slow disk does not leave the whole text in memory.
-        for first in range(0, len(starts), 4 * threads):
-            file.writelines(pool.map(lambda start: _lines(columns, start), starts[first : first + 4 * threads]))
+    columns = list(map(_shielded, opened.fetch(range(len(opened.header)), True)))
+    header = list(map(spelling.escaped, opened.header))
+    texts = [
+        text for column in columns if pa.types.is_dictionary(column.type) for text in column.dictionary.to_pylist()
+    ]
+    # Arrow quotes either all text or none, and always its own header.
+    quoted = _NEEDS_QUOTES.search("".join(header + texts)) is not None
+    with atomically(path) as partial, partial.open("wb") as file:
+        file.write(b"" if quoted else f"{','.join(header)}\n".encode())
+        options = csv.WriteOptions(include_header=quoted, batch_size=8192, quoting_style="needed" if quoted else "none")
+        csv.write_csv(pa.table(columns, names=header), file, options)
 
 
-def _lines(columns: list[arrow.Column], start: int) -> Any:
-    cells = [_cells(column.slice(start, _BATCH_ROWS)) for column in columns]
-    cells[-1] = pc.binary_join_element_wise(cells[-1], _text(""), _text("\n"), null_handling="replace")
-    lines = pc.binary_join_element_wise(*cells, _text(","), null_handling="replace")
-    ends = arrow.offsets(lines)
-    return lines.buffers()[2][ends[0] : ends[-1]]
-
-
-def _text(text: str) -> Any:
-    return pa.scalar(text, pa.large_string())
-
-
-def _cells(column: arrow.Column) -> arrow.Column:
-    if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
-    if pa.types.is_floating(column.type) and pc.any(pc.is_nan(column)).as_py():
-        column = pc.if_else(pc.is_nan(column), None, column)
+def _shielded(column: arrow.Column) -> arrow.Column:
+    """Text as a dictionary of escaped labels, and NaN as null."""
+    column = arrow.plain(column)
+    if pa.types.is_floating(column.type):
+        return pc.if_else(pc.is_nan(column), pa.NA, column)
     if not arrow.is_text(column):
-        return column.cast(pa.large_string())
-    column = column.cast(pa.large_string())
-    # One search of all the text is many times quicker than one of each cell.
-    ends = arrow.offsets(column)
-    if not (column.buffers()[2] or pa.py_buffer(b""))[ends[0] : ends[-1]].to_pybytes().translate(None, _HARMLESS):
         return column
-    # Only the few cells that may need shielding or quotes go through Python.
-    special = pc.fill_null(pc.match_substring_regex(column, _SPECIAL), False)
-    codes, distinct = arrow.encoded(column.filter(special))
-    written = pa.array([_cell(text) for text in distinct.to_pylist()], pa.large_string())
-    return pc.replace_with_mask(column, special, arrow.taken(written, codes))
-
-
-def _cell(text: str) -> str:
-    text = spelling.escaped(text)
-    # Spreadsheets split at semicolons and tabs too, depending on their language.
-    return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in ',;\t"\r\n') else text
+    codes, distinct = arrow.encoded(column)
+    return pa.DictionaryArray.from_arrays(
+        codes, pa.array([spelling.escaped(text or "") for text in distinct.to_pylist()], pa.string())
+    )

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from tests.data.helpers import KERNEL, REWARDS, assert_is_machine, load, noted, refusal
 
-CASE, DENSE = "source: m.npz", np.reshape(KERNEL, (2, 2, 2))
+CASE, DENSE = "source: {arrays: m.npz, layout: state_first}", np.reshape(KERNEL, (2, 2, 2))
 
 
 def archive(**arrays):
@@ -71,5 +71,12 @@ def test_an_array_that_misses_our_name_by_a_letter_is_not_dropped(tmp_path, name
     assert f"`{name}` but none `{ours}`" in refusal(tmp_path, CASE, m_npz=content)
 
 
-def test_the_order_of_axes_is_stated_where_the_shape_leaves_it_open(tmp_path):
-    assert noted(load(tmp_path, CASE, m_npz=archive(kernel=DENSE)), "read as state, action, next state")
+def test_a_cube_must_say_its_layout_unless_both_give_one_model(tmp_path):
+    by_action = np.array([[[0.5, 0.5], [1, 0]], [[0.25, 0.75], [0, 1]]])
+    assert "Add `layout: action_first`" in refusal(tmp_path, "source: m.npz", m_npz=archive(kernel=by_action))
+    for layout, rows in (("state_first", [0, 1, 2, 3]), ("action_first", [0, 2, 1, 3])):
+        kernel = load(tmp_path, f"source: {{arrays: m.npz, layout: {layout}}}").source.kernel
+        np.testing.assert_array_equal(kernel.toarray(), by_action.reshape(4, 2)[rows])
+    even = np.full((2, 2, 2), 0.5)
+    assert load(tmp_path, "source: m.npz", m_npz=archive(kernel=even)).source.n_actions == 2
+    assert "`layout" in refusal(tmp_path, "source: m.npz", m_npz=archive(kernel=even, rewards=by_action))

@@ -4,11 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ibe_opt import InputError, plan, solve
-from ibe_opt.data import delimited, logs, tallying
+from ibe_opt import plan, solve
+from ibe_opt.data import logs
 from ibe_opt.data.frames import counts_from_frame
-from ibe_opt.data.reading import read_table
-from ibe_opt.data.transition_rows import read_log_rows
 from ibe_opt.data.transitions import END
 from tests.data.helpers import MACHINE, by_name, load, noted, refusal, reward
 
@@ -162,59 +160,18 @@ def test_a_source_may_be_a_panel(tmp_path):
     assert by_name(source, source.kernel) == EXPECTED
 
 
-LINES = [
-    "new,run,new,2,1.5",
-    " new ,run,worn,1,",
-    "",
-    '"worn",run,new,3,2',
-    "worn,run,new,1,4",
-    ",,,,",
-    "worn,fix,new,0,1",
-]
-
-
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("odd", ["", "new,run,new,1", 'new,run,"new\n",1,1', "new,run,old,1,1", "new,run,new,1,1,1"])
-def test_counting_lines_first_changes_no_result_and_no_message(tmp_path, monkeypatch, newline, odd):
-    rows = [LINES[index] for index in np.random.default_rng(0).integers(0, len(LINES), 500)]
-    log = newline.join(["Title", "state,action,next_state,count,reward", *rows, odd, *rows, odd, *rows]).encode()
-
-    def outcome():
-        try:
-            case = load(tmp_path, LOG, log_csv=log)
-        except InputError as error:
-            return str(error)
-        return case.counts.toarray().tolist(), round(reward(case.source, "worn", "run", "new"), 12), case.notes
-
-    parsed = outcome()
-    monkeypatch.setattr(tallying, "LARGE_BYTES", 1)
-    monkeypatch.setattr(tallying, "BLOCK_BYTES", 64)
-    assert outcome() == parsed
-    if (newline, odd) == ("\n", ""):
-        assert len(read_log_rows(tmp_path / "log.csv").table) < 100
-
-
-@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
-@pytest.mark.parametrize("reward_cell", ["2.5", "", "$3", "x"])
-@pytest.mark.parametrize("label", ["1", " 1", "01", " 01", '"01"', "0x1", "-1", "-0", "1.0", "9" * 12, ""])
-def test_parsing_numbers_at_once_keeps_labels_as_typed(tmp_path, monkeypatch, delimiter, reward_cell, label):
-    path = tmp_path / "log.csv"
-
-    def outcome():
-        try:
-            table = read_table(path, ("state", "next_state", "reward"))
-            texts = [[coded.texts[code] for code in coded.codes] for coded in map(table.coded, ("state", "next_state"))]
-            return texts, str(table.numbers("reward", empty=True))
-        except InputError as error:
-            return str(error)
-
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 3)
-    for rows in ([f"{label},1,{reward_cell}", "1,10,0.5"], ["1,10,0.5", f"0,{label},{reward_cell}"]):
-        path.write_text("\n".join(["state,next_state,reward", *rows]).replace(",", delimiter))
-        monkeypatch.setattr(delimited, "LARGE_BYTES", 1000)
-        as_text = outcome()
-        monkeypatch.setattr(delimited, "LARGE_BYTES", 1)
-        assert outcome() == as_text
+@pytest.mark.parametrize("odd", ["new,run,new,1,", "new,run,new,1", 'new,run,"new\n",1,', 'new, "run",new,1,,,'])
+def test_irregular_lines_change_no_count_and_no_line_number(tmp_path, newline, odd):
+    rows = ["new,run,new,2,1.5", " new ,run,worn,1,", "", '"worn",run,new,3,2', "worn,run,new,1,4", ",,,,"] * 20
+    log = newline.join(["Title", "state,action,next_state,count,reward", *rows, odd, *rows, ""])
+    case = load(tmp_path, LOG, log_csv=log.encode())
+    expected = {("new", "run", "new"): 81, ("new", "run", "worn"): 40, ("worn", "run", "new"): 160}
+    assert by_name(case.source, case.counts) == expected
+    assert reward(case.source, "worn", "run", "new") == pytest.approx(2.5)
+    for bad in ("new,run,old,1,1", "new,run,new,1,1,1", 'new,run,new,1,"1'):
+        line = len(log.splitlines()) + 1
+        assert f"log.csv, line {line}: " in refusal(tmp_path, LOG, log_csv=(log + bad).encode())
 
 
 def test_merging_in_blocks_gives_the_plain_totals_and_means(tmp_path, monkeypatch):
