@@ -1,4 +1,4 @@
-"""The keys of each block. A custom block's come from the annotations of its class."""
+"""The keys of each block, which come from the annotations of its class."""
 
 import inspect
 import re
@@ -7,24 +7,18 @@ from functools import cache
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
+import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, ConfigDict, Field, create_model
 
 from ibe_opt.case.document import plain
-from ibe_opt.case.fields import Label, LabelList, Names, Number, Section, TableFile, bound, one_of, or_path
+from ibe_opt.case.fields import ORACLES, Label, LabelList, Names, Section, Size, TableFile, bound, one_of, or_path
 from ibe_opt.case.plugins import BlockType
-from ibe_opt.models import blocks
-from ibe_opt.models.parameters import PerTransition
+from ibe_opt.models.parameters import Key, PerTransition, Role
 from ibe_opt.models.side_information import SideInformation
 
-# What a key's value stands for, and so how it becomes an argument.
-Role = Literal["by_pair", "by_transition", "by_feature", "features", "graph", "states", "actions", "state", "action"]
-
-Radius: Any = bound("oracle")
-FixedBound: Any = bound()
-RatioBound: Any = bound("oracle", "oracle_local")
-MomentBound: Any = bound("oracle", by_feature=True)
-_FEATURES = "Columns of `states`; all of them by default."
+# The field that a block's `distance` measures.
+MEASURED = ("radius", "bound")
 
 
 class Where(Section):
@@ -36,7 +30,6 @@ class Edges(TableFile):
     directed: bool = Field(False, description="Whether mass moves only from state to next_state.")
 
 
-EdgesOrPath: Any = or_path(Edges)
 Sharing: Any = one_of(
     lambda value: "flag" if isinstance(value, bool) else "name",
     "Give true, false, `state` or `action`.",
@@ -50,103 +43,88 @@ class Block(Section):
     where: Where | None = Field(None, description="The states and actions that the block applies to; all by default.")
 
 
-class TotalVariation(Block):
-    """At most `radius` of the probability moves."""
-
-    radius: Annotated[Radius, "by_pair"]
-
-
-class Wasserstein(Block):
-    """Moving the probability costs at most `radius`, by the distance between `points` or along `graph`."""
-
-    radius: Annotated[Radius, "by_pair"]
-    points: Annotated[Names | None, "features"] = Field(None, description=_FEATURES)
-    graph: Annotated[EdgesOrPath | None, "graph"] = Field(None, description="A table of state, next_state, weight.")
-
-
-class ValueAwareWasserstein(Block):
-    """Moving the probability costs at most `radius`, by the difference in value."""
-
-    radius: Annotated[Radius, "by_pair"]
-    values: Annotated[Label | None, "features"] = Field(None, description="A column of `states`, for the values.")
-
-
-class Moment(Block):
-    """The mean of each feature moves by at most `bound`."""
-
-    bound: Annotated[MomentBound, "by_feature"]
-    features: Annotated[Names | None, "features"] = Field(None, description=_FEATURES)
-
-
-class DensityRatio(Block):
-    """No probability grows by more than the factor `bound`."""
-
-    bound: Annotated[RatioBound, "by_transition"]
-
-
-class Interval(Block):
-    """Each probability lies from `lower` to `upper`."""
-
-    lower: Annotated[FixedBound, "by_transition"] = 0.0
-    upper: Annotated[FixedBound, "by_transition"] = 1.0
-
-
-class LowDimensional(Block):
-    """The target is the source, tilted along `features`. For estimation only."""
-
-    features: Annotated[Names | None, "features"] = Field(None, description=_FEATURES)
-    ridge: Number = Field(0.5, ge=0, description="The penalty on the tilt.")
-    shared: Sharing = Field(False, description="One tilt for all pairs, or for each `state` or `action`.")
-
-
-BUILT_IN: Mapping[type[SideInformation], type[Block]] = {
-    blocks.TotalVariation: TotalVariation,
-    blocks.Wasserstein: Wasserstein,
-    blocks.ValueAwareWasserstein: ValueAwareWasserstein,
-    blocks.Moment: Moment,
-    blocks.DensityRatio: DensityRatio,
-    blocks.Interval: Interval,
-    blocks.LowDimensional: LowDimensional,
+_BY_ROLE: Mapping[Role, Any] = {
+    "features": Names,
+    "column": Label,
+    "graph": or_path(Edges),
+    "states": LabelList,
+    "actions": LabelList,
+    "state": Label,
+    "action": Label,
+    "size": Size,
+    "grouping": Sharing,
 }
+_BOUNDS = ("by_pair", "by_transition", "by_feature")
 
 
-def role_of(schema: type[Block], name: str) -> Role | None:
-    return next((note for note in schema.model_fields[name].metadata if note in get_args(Role)), None)
+@cache
+def roles_of(block: BlockType) -> dict[str, Key | None]:
+    """Each key that a case may give, and what its value stands for."""
+    roles = {}
+    for name, parameter in inspect.signature(block.cls).parameters.items():
+        if name != "where" and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+            roles[name] = _key(block.cls, name, block.hints.get(name, Any))
+    return {name: key for name, key in roles.items() if key is None or key.role != "python_only"}
 
 
 @cache
 def schema_of(block: BlockType) -> type[Block]:
-    if block.cls in BUILT_IN:
-        return BUILT_IN[block.cls]
     fields: dict[str, Any] = {}
-    for name, parameter in inspect.signature(block.cls).parameters.items():
-        if name != "where" and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
-            # The class supplies its own defaults, and an alias lets it use names that pydantic keeps.
-            required = parameter.default is parameter.empty and name not in ("features", "points")
-            kind = _converted(name, block.hints.get(name, Any))
-            fields[f"argument_{name}"] = (kind, Field(... if required else None, alias=name))
-    return create_model(block.cls.__name__, __base__=Block, **fields)
+    for name, key in roles_of(block).items():
+        default = inspect.signature(block.cls).parameters[name].default
+        kind = _plain_kind(block.hints.get(name, Any)) if key is None else _kind(block.cls, name, key.role)
+        if key is not None and key.role == "features":
+            default = None
+        # The class supplies its own defaults. The schema only shows those that it could be given.
+        shown = default if key and key.role in (*_BOUNDS, "size", "grouping") and np.isscalar(default) else None
+        field = Field(
+            ... if default is inspect.Parameter.empty else shown, alias=name, description=key and key.description
+        )
+        # An alias lets a block use the names that pydantic keeps.
+        fields[f"argument_{name}"] = (kind | None if default is None and key else kind, field)
+    summary = (inspect.getdoc(block.cls) or "").partition("\n\n")[0]
+    return create_model(block.cls.__name__, __base__=Block, __doc__=summary, **fields)
 
 
-def _converted(name: str, hint: Any) -> Any:
-    """The schema's type for an argument, by its annotation and then by its name."""
-    if hint in (PerTransition, ArrayLike):
-        by_bound = "by_pair" if hint == ArrayLike else "by_transition"
-        return Annotated[Names, "features"] if name in ("features", "points") else Annotated[FixedBound, by_bound]
+def _kind(cls: type[SideInformation], name: str, role: Role) -> Any:
+    if role not in _BOUNDS:
+        return _BY_ROLE[role]
+    oracles = ORACLES[: 1 + (role == "by_transition")] if name in MEASURED and cls.says("distance") else ()
+    return bound(*oracles, by_feature=role == "by_feature")
+
+
+def _key(cls: type[SideInformation], name: str, hint: Any) -> Key | None:
+    """By a stated `Key`, then by the argument's name and type."""
+    if stated := [note for note in getattr(hint, "__metadata__", ()) if isinstance(note, Key)]:
+        return stated[0]
     if name in ("features", "points"):
-        return Annotated[Names, "features"]
-    members = _members(hint)
-    items = [item for member in members if _is_collection(member) for item in _members((*get_args(member), Any)[0])]
-    named = re.search(r"(?:^|_)(state|action)(s?)$", name)
+        return Key("features")
+    if (hint := _bare(hint)) == PerTransition:
+        return Key("by_transition")
+    if hint == ArrayLike or (name in MEASURED and cls.says("distance")):
+        return Key("by_pair")
+    members, items = _members(hint), _items(hint)
+    named: Any = re.search(r"(?:^|_)(state|action)(s?)$", name)
     if named and named[2] and (int in items or Any in items or members == [Any]):
-        return Annotated[LabelList, f"{named[1]}s"]
-    if named and not named[2] and (int in members or Any in members):
-        return Annotated[Label, named[1]]
-    if str in items:
+        return Key(named[1] + named[2])
+    return Key(named[1]) if named and not named[2] and (int in members or Any in members) else None
+
+
+def _plain_kind(hint: Any) -> Any:
+    if str in _items(hint := _bare(hint)):
         return LabelList
-    if members == [str]:
+    if _members(hint) == [str]:
         return Label
     return Annotated[Any if isinstance(hint, str) else hint, BeforeValidator(plain)]
+
+
+def _bare(hint: Any) -> Any:
+    return get_args(hint)[0] if get_origin(hint) is Annotated else hint
+
+
+def _items(hint: Any) -> list[Any]:
+    collections = filter(_is_collection, _members(hint))
+    return [item for member in collections for item in _members((*get_args(member), Any)[0])]
 
 
 def _members(hint: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 """Blocks from a case's entries: labels become indices, tables arrays, and oracles numbers."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,8 +19,7 @@ from ibe_opt.case.plugins import BlockType, find_block, known_blocks
 from ibe_opt.data import bounds
 from ibe_opt.errors import InputError, check_choice
 from ibe_opt.labels import Labels, index_of
-from ibe_opt.models.blocks import LowDimensional
-from ibe_opt.models.parameters import Listed
+from ibe_opt.models.parameters import Listed, Role
 from ibe_opt.models.side_information import SideInformation
 
 
@@ -27,14 +27,26 @@ from ibe_opt.models.side_information import SideInformation
 class Entry:
     """One item of `side_information` or `ambiguity`, checked against its block's schema."""
 
-    cls: type[SideInformation]
+    block: BlockType
     keys: block_schemas.Block
     place: str
 
     @property
+    def cls(self) -> type[SideInformation]:
+        return self.block.cls
+
+    def given(self, name: str) -> Any:
+        """None for a key that the case leaves out."""
+        return getattr(self.keys, field) if (field := f"argument_{name}") in self.keys.model_fields_set else None
+
+    @property
     def oracle(self) -> str | None:
-        values = (getattr(self.keys, name, None) for name in ("radius", "bound"))
+        values = map(self.given, block_schemas.MEASURED)
         return next((value for value in values if isinstance(value, str) and value in ORACLES), None)
+
+
+class _NeedsValues(Exception):
+    """A block asks for optimal values, which are not worth computing only to check it."""
 
 
 def parse_entry(entry: Any, known: Mapping[str, BlockType], place: str) -> Entry:
@@ -51,7 +63,7 @@ def parse_entry(entry: Any, known: Mapping[str, BlockType], place: str) -> Entry
     except InputError as error:
         raise InputError(f"{place}: {error}") from error
     try:
-        return Entry(block.cls, block_schemas.schema_of(block).model_validate({} if keys is None else keys), place)
+        return Entry(block, block_schemas.schema_of(block).model_validate({} if keys is None else keys), place)
     except ValidationError as error:
         raise CaseError(mistake.message for mistake in messages.mistakes(error, keys, place, [name])) from error
 
@@ -82,17 +94,21 @@ def build_block(entry: Entry, case: Case, inputs: Inputs) -> SideInformation:
             raise InputError(str(error)) from error
         if entry.oracle:
             return _with_oracle(block, entry.oracle, case)
-        if entry.cls in block_schemas.BUILT_IN:
-            # Only to check the shapes now, so any values will do.
-            block.bind(case.source, lambda: np.zeros(case.source.n_states))
+        with suppress(_NeedsValues):
+            block.bind(case.source, _no_values)
         return block
     except InputError as error:
         raise InputError(f"{entry.place}, {entry.cls.block_name()}: {error}") from error
 
 
+def _no_values() -> Floats:
+    raise _NeedsValues
+
+
 def check_ambiguity(entry: Entry) -> None:
-    if issubclass(entry.cls, LowDimensional):
-        raise InputError(f"{entry.place}: low_dimensional is for estimation only. Move it to `side_information`.")
+    if entry.cls.says("n_parameters"):
+        name = entry.cls.block_name()
+        raise InputError(f"{entry.place}: {name} is for estimation only. Move it to `side_information`.")
 
 
 def _with_oracle(block: SideInformation, oracle: str, case: Case) -> SideInformation:
@@ -107,38 +123,39 @@ def _with_oracle(block: SideInformation, oracle: str, case: Case) -> SideInforma
 
 
 def _arguments(entry: Entry, case: Case, inputs: Inputs) -> dict[str, Any]:
-    keys, mdp = entry.keys, case.source
+    mdp, keys = case.source, block_schemas.roles_of(entry.block)
+    roles = {name: key.role for name, key in keys.items() if key is not None}
+    has_graph = any(role == "graph" and entry.given(name) is not None for name, role in roles.items())
     arguments: dict[str, Any] = {}
-    for field, info in type(keys).model_fields.items():
-        name, value, role = info.alias or field, getattr(keys, field), block_schemas.role_of(type(keys), field)
-        if name in ("features", "points") and getattr(keys, "graph", None) is None:
+    for name in keys:
+        value = entry.given(name)
+        # A graph stands in for the states' features, unless those are named too.
+        if roles.get(name) == "features" and (value is not None or not has_graph):
             arguments[name] = _features(value, case, inputs)
-        elif value is None:
-            continue
-        elif name == "where":
-            sides = (("state", value.state, mdp.states), ("action", value.action, mdp.actions))
-            arguments[name] = {side: _indices(wanted, labels) for side, wanted, labels in sides if wanted is not None}
-        else:
-            arguments[name] = _argument(name, value, role, entry, case, inputs)
+        elif value is not None:
+            arguments[name] = _argument(name, value, roles.get(name), entry, case, inputs)
+    if (where := entry.keys.where) is not None:
+        sides = (("state", where.state, mdp.states), ("action", where.action, mdp.actions))
+        arguments["where"] = {side: _indices(wanted, labels) for side, wanted, labels in sides if wanted is not None}
     return arguments
 
 
-def _argument(name: str, value: Any, role: block_schemas.Role | None, entry: Entry, case: Case, inputs: Inputs) -> Any:
+def _argument(name: str, value: Any, role: Role | None, entry: Entry, case: Case, inputs: Inputs) -> Any:
     mdp = case.source
-    if role == "features":
-        return _features([value] if isinstance(value, str) else value, case, inputs)
+    if role == "column":
+        return _features([value], case, inputs)
     if role == "graph":
         return inputs.read(bounds.read_graph, value, mdp.states, directed=value.directed)
     if role in ("states", "actions"):
         return _indices(value, getattr(mdp, role))
     if role in ("state", "action"):
         return index_of(value, getattr(mdp, f"{role}s"))
-    if role is not None and isinstance(value, str):
+    if role is not None and value is entry.oracle:
         return 1.0  # The oracle replaces it.
     if not isinstance(value, TableFile):
         return value
     if role == "by_feature":
-        names = getattr(entry.keys, "features", None) or case.feature_names or ["state"]
+        names = entry.given("features") or case.feature_names or ["state"]
         return inputs.read(bounds.read_by_feature, value, mdp, Labels("feature", len(names), names))
     free = {"lower": 0.0, "upper": 1.0}.get(name, np.inf)
     if role == "by_pair":

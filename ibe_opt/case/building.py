@@ -234,7 +234,8 @@ class Builder(Stages):
         also = truth.kernel if truth is not None and self.oracle else None
         parsed = self._rewarded(self.frame, log, also)
         source = MDP.from_parsed(parsed, self.keys.discount_factor, self.keys.horizon)
-        if log is not None:
+        # A move that will be left out needs no reward.
+        if log is not None and self.keys.impossible == "error":
             source.with_kernel(entries.widened(source.kernel, log.counts)).check_rewards()
         if self.keys.support == "all" and not source.rewards.depend_on_pair_alone:
             source.on_support("all").check_rewards()
@@ -276,6 +277,7 @@ class Builder(Stages):
             counts=carrying(log.counts, source.rewards.origin.logged) if log else None,
             truth=truth,
             oracle=self.oracle,
+            impossible=keys.impossible,
             features=self.features[0],
             feature_names=self.features[1],
             grid=self.given_source[0].grid,

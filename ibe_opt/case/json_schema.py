@@ -4,8 +4,9 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from ibe_opt.case.block_schemas import BUILT_IN
+from ibe_opt.case.block_schemas import schema_of
 from ibe_opt.case.overrides import BLOCK_LISTS
+from ibe_opt.case.plugins import known_blocks
 from ibe_opt.case.schema import CaseFile
 
 
@@ -15,13 +16,14 @@ class _Untitled(GenerateJsonSchema):
 
 
 def json_schema() -> dict[str, Any]:
-    sections: list[Any] = [(section, "validation") for section in (CaseFile, *BUILT_IN.values())]
+    blocks = {name: schema_of(block) for name, block in known_blocks(()).items()}
+    sections: list[Any] = [(section, "validation") for section in (CaseFile, *blocks.values())]
     definitions = models_json_schema(sections, schema_generator=_Untitled)[1]["$defs"]
     case = definitions.pop("CaseFile")
     definitions["Block"] = {
         "description": "One block by name. Any other name is a custom block's.",
         "type": "object",
-        "properties": {block.block_name(): {"$ref": f"#/$defs/{keys.__name__}"} for block, keys in BUILT_IN.items()},
+        "properties": {name: {"$ref": f"#/$defs/{keys.__name__}"} for name, keys in blocks.items()},
         "minProperties": 1,
         "maxProperties": 1,
     }

@@ -54,6 +54,7 @@ class Case:
     support: Support = "possible"
     unseen: Literal["source", "uniform"] = "source"
     smoothing: float = 0.0
+    impossible: Literal["error", "drop"] = "error"
     confidence: float | None = None
     tolerance: float | None = None
     solver: Solvers = field(default_factory=Solvers)

@@ -35,15 +35,15 @@ def plugin_paths(plugin: Plugins) -> tuple[Path, ...]:
 
 
 def known_blocks(plugins: Iterable[Path]) -> dict[str, BlockType]:
-    """The built-in blocks and those of `plugins`, by name."""
-    known = dict(_built_in())
+    """The built-in blocks and those of `plugins`, by name. A plugin's block replaces a built-in one of its name."""
+    known: dict[str, BlockType] = {}
     for path in plugins:
         if not (blocks := _run(path, small_text(path))[1]):
             raise InputError(f"{path} defines no block. Subclass ibe_opt.SideInformation, and write `build`.")
         for block in blocks:
             if known.setdefault(block.cls.block_name(), block) is not block:
                 raise InputError(f"{path}: another block is already named {block.cls.block_name()}. Rename the class.")
-    return known
+    return _built_in() | known
 
 
 def find_block(name: str, known: Mapping[str, BlockType]) -> BlockType:
@@ -60,7 +60,7 @@ def find_block(name: str, known: Mapping[str, BlockType]) -> BlockType:
 
 @cache
 def _built_in() -> dict[str, BlockType]:
-    return {cls.block_name(): BlockType(cls, {}) for cls in BUILT_IN}
+    return {cls.block_name(): _described(cls) for cls in BUILT_IN}
 
 
 def plugin_module(path: Path) -> ModuleType:
@@ -116,7 +116,7 @@ def _defined_in(module: ModuleType) -> list[BlockType]:
 def _described(cls: type[SideInformation]) -> BlockType:
     annotated = cls if "__dataclass_fields__" in vars(cls) or "__init__" not in vars(cls) else cls.__init__
     try:
-        return BlockType(cls, get_type_hints(annotated))
+        return BlockType(cls, get_type_hints(annotated, include_extras=True))
     except NameError:
         # The names in an annotation may be imported for type checkers alone.
         return BlockType(cls, getattr(annotated, "__annotations__", {}))

@@ -24,6 +24,7 @@ from ibe_opt.case.fields import (
 )
 from ibe_opt.environments.paper import NAMES
 from ibe_opt.errors import InputError
+from ibe_opt.layouts import Layout
 from ibe_opt.rewards import Unlisted
 
 EnvironmentName: Any = Literal[tuple(NAMES)]
@@ -126,7 +127,7 @@ class Model(OneKind):
         "matrix": ("encoding", "decimal"),
         "log": _LOG,
         "panel": _PANEL,
-        "arrays": (),
+        "arrays": ("layout",),
         "prism": ("minimise", "reward_structure"),
         "gymnasium": ("kwargs", "discretise"),
     }
@@ -136,6 +137,7 @@ class Model(OneKind):
     )
     matrix: Matrices | None = Field(None, description="A wide matrix, or a map from each action to its matrix.")
     arrays: Label | None = Field(None, description="An .npz file with `kernel`.")
+    layout: Layout | None = Field(None, description="The axes of `arrays`: (S, A, S), or action first, (A, S, S).")
     prism: Label | None = Field(None, description="A PRISM .tra file, read with its siblings, or a .pexp file.")
     reward_structure: Label | None = Field(None, description="One of PRISM's, by its name or its number from 1.")
     minimise: bool | None = Field(None, description="Whether PRISM's rewards are costs.")
@@ -233,6 +235,9 @@ class CaseFile(Section):
     unseen: Literal["source", "uniform"] = Field("source", description="What `mle` gives a pair without data.")
     smoothing: Share = Field(0.0, description="The share of each source row that is spread over the support.")
     side_information: Blocks = Field([], description="Blocks that hold between the source and the target.")
+    impossible: Literal["error", "drop"] = Field(
+        "error", description="`drop` leaves out, with a note, the logged moves that the side information forbids."
+    )
     ambiguity: Blocks = Field([], description="Blocks around the estimate; the plan is for their worst case.")
     confidence: Number | None = Field(None, gt=0, lt=1, description="Also bound the policy's value in the target.")
     tolerance: Number | None = Field(

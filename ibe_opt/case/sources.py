@@ -99,7 +99,7 @@ def _from_whole_file(keys: schema.Model, inputs: Inputs) -> Described:
     if keys.arrays is not None:
         from ibe_opt.data.archives import read_arrays
 
-        return Described(read_arrays(inputs.path(keys.arrays)))
+        return Described(read_arrays(inputs.path(keys.arrays), keys.layout))
     if keys.prism is not None:
         from ibe_opt.data.prism import read_prism
 

@@ -1,7 +1,4 @@
-"""How far one model is from another, in the measure of each built-in block."""
-
-from collections.abc import Callable
-from typing import Any
+"""How far one model is from another, in the measure of a block."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -11,7 +8,6 @@ from ibe_opt.arrays import Floats
 from ibe_opt.errors import InputError
 from ibe_opt.estimation.problem import bound_to_source
 from ibe_opt.mdp import MDP
-from ibe_opt.models.blocks import DensityRatio, Moment, TotalVariation, ValueAwareWasserstein, Wasserstein
 from ibe_opt.models.side_information import SideInformation
 
 
@@ -20,12 +16,10 @@ def distance(block: SideInformation, first: MDP, second: MDP) -> Floats:
 
     The shape is (S, A), or (S, A, m) for `Moment`. Pairs that either model lacks count as equal.
     """
-    if type(block) not in _DISTANCES:
-        kinds = ", ".join(kind.block_name() for kind in _DISTANCES)
-        raise InputError(f"{block.block_name()} has no radius to measure. These have: {kinds}.")
     (block,) = bound_to_source([block], first)
     center, other = side_by_side(first, second)
-    measured = _DISTANCES[type(block)](block, center, other)
+    if (measured := block.distance(center, other)) is None:
+        raise InputError(f"{block.block_name()} has no radius to measure. Give a number, or write its `distance`.")
     return measured.reshape(center.available.shape + measured.shape[1:])
 
 
@@ -42,47 +36,3 @@ def side_by_side(first: MDP, second: MDP) -> tuple[MDP, Floats]:
     kernel: csr_array = entries.widened(first.kernel, own)
     other = np.where(entries.spread(kernel, compared), entries.values_on(kernel, own), kernel.data)
     return first.with_kernel(kernel), other
-
-
-def ratios(center: MDP, other: Floats) -> Floats:
-    """other/center for each entry; 0/0 is 1."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(other == center.kernel.data, 1.0, other / center.kernel.data)
-
-
-def _total_variation(block: TotalVariation, center: MDP, other: Floats) -> Floats:
-    return entries.reduce_rows(center.kernel, np.abs(other - center.kernel.data)) / 2
-
-
-def _density_ratio(block: DensityRatio, center: MDP, other: Floats) -> Floats:
-    return entries.reduce_rows(center.kernel, ratios(center, other), np.maximum, empty=1.0)
-
-
-def _moment(block: Moment, center: MDP, other: Floats) -> Floats:
-    return np.abs(entries.with_data(center.kernel, other - center.kernel.data) @ block.features)
-
-
-def _wasserstein(block: Wasserstein, center: MDP, other: Floats) -> Floats:
-    from ibe_opt.solvers.fast.estimation import transport_costs
-
-    return transport_costs(block, center, other)
-
-
-def _value_aware(block: ValueAwareWasserstein, center: MDP, other: Floats) -> Floats:
-    """On a line, the cost is the area between the two distribution functions."""
-    kernel, positions = center.kernel, block.positions(center)
-    rows = entries.entry_rows(kernel)
-    order = np.lexsort((positions, rows))
-    surplus = np.cumsum((other - kernel.data)[order])
-    surplus -= np.append(0.0, surplus)[kernel.indptr[rows]]
-    gaps = np.append(np.diff(positions[order]) * (rows[1:] == rows[:-1]), 0.0)
-    return entries.reduce_rows(kernel, np.abs(surplus) * gaps)
-
-
-_DISTANCES: dict[type[SideInformation], Callable[[Any, MDP, Floats], Floats]] = {
-    TotalVariation: _total_variation,
-    Wasserstein: _wasserstein,
-    ValueAwareWasserstein: _value_aware,
-    Moment: _moment,
-    DensityRatio: _density_ratio,
-}

@@ -9,7 +9,7 @@ array([0.4 , 0.45, 0.15])
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,14 +18,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ibe_opt import entries
-from ibe_opt.arrays import Floats, Ints
-from ibe_opt.estimation.problem import Method, Unseen, likelihood, needs_solving
-from ibe_opt.estimation.result import Estimate, Tight
+from ibe_opt.estimation.impossible import Impossible
+from ibe_opt.estimation.problem import EstimationMethod, Unseen, likelihood, needs_solving
+from ibe_opt.estimation.result import Estimate
+from ibe_opt.estimation.solving import SOLVERS, likeliest_rows
 from ibe_opt.mdp import MDP, Support
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.parallel import worker_count
 from ibe_opt.solvers.dispatch import first_solver
-from ibe_opt.solvers.likelihood import Likelihood
 from ibe_opt.solvers.options import as_options
 
 if TYPE_CHECKING:
@@ -37,10 +37,12 @@ def estimate(
     counts: Any,
     side_information: Blocks = (),
     *,
-    method: Method = "pooled",
+    method: EstimationMethod = "pooled",
     support: Support = "possible",
     unseen: Unseen = "source",
     smoothing: float = 0.0,
+    impossible: Impossible = "error",
+    features: Any = None,
     solver: str | Sequence[str] = ("fast", "ipopt"),
     ipopt_options: Mapping[str, Any] | str | Path | None = None,
     jobs: int | None = None,
@@ -61,6 +63,10 @@ def estimate(
         What `"mle"` gives a pair without data, as far as the blocks allow.
     smoothing
         The share of each source row that is first spread evenly over its support.
+    impossible
+        `"drop"` leaves out, with a note, the logged moves that the blocks forbid.
+    features : (S, d)
+        The states' coordinates, from which `"pooled"` learns how the shift varies and where it leads.
     solver
         `"fast"`, `"ipopt"`, or a list: the first that is installed and can solve the problem.
     jobs, scheduler
@@ -68,37 +74,19 @@ def estimate(
     """
     worker_count(jobs)
     ipopt_options = as_options("ipopt_options", ipopt_options)
-    problem = likelihood(
-        source, counts, side_information, method=method, support=support, unseen=unseen, smoothing=smoothing, jobs=jobs
-    )
+    options = {"support": support, "unseen": unseen, "smoothing": smoothing, "features": features, "jobs": jobs}
+    problem, pooled = likelihood(source, counts, side_information, method=method, impossible=impossible, **options)
     needed = replace(problem, pairs=np.flatnonzero(needs_solving(problem, method, unseen)))
 
-    def fit(solver: str) -> tuple[Floats, Tight | None]:
-        kernels, general = _by_kernel(needed) if solver == "fast" else ([], needed.pairs)
-        if len(needed.pairs) == len(needed.samples):
-            rows = np.empty_like(needed.weights)
-        else:
-            rows = needed.weights.copy() if len(needed.pairs) else needed.weights
-        if solver == "ipopt":
-            from ibe_opt.solvers.ipopt import load_cyipopt
-
-            load_cyipopt()
-        tight = None
-        if len(general):
-            from ibe_opt.solvers.likelihood_general import GeneralSolver
-
-            route = GeneralSolver(replace(needed, pairs=general), rows, ipopt_options, jobs, scheduler)
-            (route.by_engine if solver == "fast" else route.by_ipopt)()
-            tight = Tight(general, route.tight)
-        for part in kernels:
-            from ibe_opt.solvers.fast import estimation as fast
-
-            fast.solve(part, rows, jobs)
-        return rows, tight
-
-    (rows, tight), chosen = first_solver(solver, {name: partial(fit, name) for name in ("fast", "ipopt")})
+    fit = partial(likeliest_rows, ipopt_options=ipopt_options, jobs=jobs, scheduler=scheduler)
+    (rows, tight), chosen = first_solver(solver, {name: partial(fit, name, needed) for name in SOLVERS})
     fitted = replace(problem.mdp, kernel=entries.with_data(problem.mdp.kernel, rows), notes=())
-    return Estimate(fitted, method, chosen, source, problem, tight)
+    posterior = None
+    if pooled is not None:
+        from ibe_opt.estimation.posterior import Posterior
+
+        posterior = Posterior(pooled, needed, partial(fit, chosen))
+    return Estimate(fitted, method, chosen, source, problem, tight, posterior)
 
 
 def estimation_model(
@@ -107,10 +95,12 @@ def estimation_model(
     side_information: Blocks = (),
     *,
     pair: tuple[object, object] | None = None,
-    method: Method = "pooled",
+    method: EstimationMethod = "pooled",
     support: Support = "possible",
     unseen: Unseen = "source",
     smoothing: float = 0.0,
+    impossible: Impossible = "error",
+    features: Any = None,
 ) -> pyo.ConcreteModel:
     """The NLP that `estimate` solves for `pair`, a state and an action; without one, for all pairs.
 
@@ -119,32 +109,6 @@ def estimation_model(
     """
     from ibe_opt.solvers.likelihood_model import likelihood_model
 
-    problem = likelihood(
-        source, counts, side_information, method=method, support=support, unseen=unseen, smoothing=smoothing
-    )
+    options = {"support": support, "unseen": unseen, "smoothing": smoothing, "features": features}
+    problem, _ = likelihood(source, counts, side_information, method=method, impossible=impossible, **options)
     return likelihood_model(problem, None if pair is None else source.as_pair(pair))
-
-
-def _by_kernel(problem: Likelihood) -> tuple[list[Likelihood], Ints]:
-    """The parts that a special kernel solves, and the other pairs."""
-    if not len(problem.pairs):
-        return [], problem.pairs
-    from ibe_opt.solvers.fast.estimation import has_kernel
-
-    parts = list(_by_blocks(problem))
-    general = [part.pairs for part in parts if not has_kernel(part.blocks)]
-    if general and any(block.groups(problem.mdp) is not None for block in problem.blocks):
-        return [], problem.pairs
-    return [part for part in parts if has_kernel(part.blocks)], np.sort(np.concatenate([problem.pairs[:0], *general]))
-
-
-def _by_blocks(problem: Likelihood) -> Iterator[Likelihood]:
-    """Split the pairs by the blocks that apply to them."""
-    if all(block.where is None for block in problem.blocks):
-        yield problem
-        return
-    applies = np.array([block.applies(problem.mdp)[problem.pairs] for block in problem.blocks])
-    kinds, kind = np.unique(applies, axis=1, return_inverse=True)
-    for number, chosen in enumerate(kinds.T):
-        blocks = tuple(block for block, used in zip(problem.blocks, chosen, strict=True) if used)
-        yield replace(problem, blocks=blocks, pairs=problem.pairs[kind == number])

@@ -6,12 +6,12 @@ import numpy as np
 
 from ibe_opt import entries
 from ibe_opt.errors import InputError
-from ibe_opt.estimation.distances import distance, ratios, side_by_side
+from ibe_opt.estimation.distances import distance, side_by_side
 from ibe_opt.estimation.problem import bound_to_source
 from ibe_opt.estimation.support import smoothed
 from ibe_opt.logged import LoggedRewards
 from ibe_opt.mdp import MDP, Support
-from ibe_opt.models.blocks import DensityRatio
+from ibe_opt.models.blocks.density_ratio import ratios
 from ibe_opt.models.parameters import Listed
 from ibe_opt.models.side_information import SideInformation
 
@@ -50,18 +50,18 @@ def with_oracle_bound(
     (block,) = bound_to_source([block], center)
     if smoothing:
         center = smoothed(center.on_support(support), smoothing)
-    if isinstance(block, DensityRatio):
+    known, name = block.enclosure(center), block.block_name()
+    if local and not (known.is_exact and known.ratio is not None):
+        raise InputError(f"`oracle_local` is for density_ratio only. Give {name} `oracle`.")
+    if known.ratio is not None or np.any(known.keeps_zeros):
         entrywise = ratios(*side_by_side(center, truth))
         if (infinite := np.isinf(entrywise) & entries.spread(center.kernel, block.applies(center))).any():
             entry = int(np.argmax(infinite))
             raise InputError(
                 f"{center.describe(entries.row_of(center.kernel, entry))}: the truth reaches state "
                 f"{center.states[center.kernel.indices[entry]]} and the source does not, so the oracle's "
-                "density ratio is infinite. Set `smoothing`."
+                f"{name.replace('_', ' ')} is infinite. Set `smoothing`."
             )
         if local:
             return replace(block, bound=Listed(entries.with_data(center.kernel, entrywise + 1), elsewhere=2.0))
-    elif local:
-        raise InputError(f"`oracle_local` is for density_ratio only. Give {block.block_name()} `oracle`.")
-    measured = distance(block, center, truth)
-    return replace(block, **{"radius" if hasattr(block, "radius") else "bound": measured})
+    return replace(block, **{"radius" if hasattr(block, "radius") else "bound": distance(block, center, truth)})

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from ibe_opt import entries
-from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.arrays import Bools, Floats
+from ibe_opt.errors import InputError
+from ibe_opt.estimation.solving import Tight
 from ibe_opt.mdp import MDP
-from ibe_opt.models.box import BOX_BLOCKS, block_bounds
+from ibe_opt.models.box import block_bounds
 from ibe_opt.models.side_information import block_names
 from ibe_opt.reward_rules import remarks
 from ibe_opt.solvers.likelihood import Likelihood
@@ -20,14 +23,9 @@ from ibe_opt.solvers.likelihood import Likelihood
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ibe_opt.estimation.posterior import Posterior
+
 _UNMOVED = 1e-7
-
-
-class Tight(NamedTuple):
-    """The pairs that were solved from compiled programs, and (blocks, S·A) where each block is at its limit."""
-
-    pairs: Ints
-    marks: Bools
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +38,18 @@ class Estimate:
     _source: MDP = field(repr=False)
     _problem: Likelihood = field(repr=False)
     _tight: Tight | None = field(repr=False)
+    _posterior: Posterior | None = field(repr=False)
+
+    def draws(self, n: int, rng: np.random.Generator | int | None = None) -> Iterator[MDP]:
+        """`n` plausible targets within the blocks, made one at a time on the estimate's entries."""
+        if self._posterior is None:
+            raise InputError('`method="mle"` gives one model and no draws. Estimate with `method="pooled"`.')
+        return self._posterior.draws(self.mdp, n, rng)
+
+    @property
+    def source(self) -> MDP:
+        """The source as it was given."""
+        return self._source
 
     @property
     def center(self) -> MDP:
@@ -69,8 +79,9 @@ class Estimate:
         binding = {}
         for number, (name, block) in enumerate(zip(block_names(problem.blocks), problem.blocks, strict=True)):
             tight = block.applies(problem.mdp)
-            if type(block) in BOX_BLOCKS and len(problem.blocks) > 1:
-                floor, cap = block_bounds(problem.mdp, block)
+            is_one_of_boxes = len(problem.blocks) > 1 and block.enclosure(problem.mdp).is_exact
+            floor, cap = block_bounds(problem.mdp, block) if is_one_of_boxes else (None, None)
+            if cap is not None:
                 touching = (kernel.data >= cap * (1 - _UNMOVED)) & (problem.weights > 0) & (cap < 1)
                 if floor is not None:
                     touching |= (kernel.data <= floor * (1 + _UNMOVED)) & (floor > 0)

@@ -4,6 +4,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Floats
@@ -22,11 +23,16 @@ def centered(
     if (dense := on_every_entry(source, counts)) is not None:
         return smoothed(source.on_support(support), smoothing), dense
     observed = as_counts(source, counts)
-    center = with_required_successors(source.with_kernel(entries.widened(source.kernel, observed)), blocks)
-    center = smoothed(center.on_support(support), smoothing)
+    center = supported(source, observed, blocks, support, smoothing)
     if center.kernel.nnz > source.kernel.nnz:
         center.check_rewards()
     return center, entries.values_on(center.kernel, observed)
+
+
+def supported(source: MDP, observed: csr_array, blocks: Blocks, support: Support, smoothing: float) -> MDP:
+    """The smoothed source, storing the whole support. Its rewards are not checked."""
+    center = with_required_successors(source.with_kernel(entries.widened(source.kernel, observed)), blocks)
+    return smoothed(center.on_support(support), smoothing)
 
 
 def smoothed(mdp: MDP, smoothing: float) -> MDP:

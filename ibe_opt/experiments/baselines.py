@@ -20,11 +20,13 @@ from ibe_opt.environments.simulate import simulate_counts
 from ibe_opt.errors import InputError
 from ibe_opt.estimation.distances import distance, side_by_side
 from ibe_opt.estimation.oracle import with_truths_successors
+from ibe_opt.estimation.problem import bound_to_source
 from ibe_opt.estimation.support import centered
 from ibe_opt.experiments import contrastive
 from ibe_opt.experiments.method import Method, Trial
 from ibe_opt.labels import Labels
 from ibe_opt.mdp import MDP
+from ibe_opt.models import box
 from ibe_opt.models.blocks import TotalVariation
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.pipeline import Run
@@ -86,13 +88,11 @@ class _WidenedBall(Method):
     def ambiguity(self, blocks: Blocks) -> Blocks:
         if not blocks:
             return (TotalVariation(self.widening),)
-        if len(blocks) > 1 or type(blocks[0]) is not TotalVariation:
+        source, (ball, *others) = self.source, bound_to_source(blocks, self.source)
+        if others or not ball.enclosure(source).is_ball:
             raise InputError("source_robust widens a total_variation ball. Make that the only `ambiguity`.")
-        return (TotalVariation(self.widening + _radius(blocks[0], self.source)),)
-
-
-def _radius(ball: TotalVariation, mdp: MDP) -> Floats:
-    return np.where(ball.applies(mdp).reshape(mdp.available.shape), ball.radius, 0.0)
+        radius = np.where(ball.applies(source), box.radii(source, [ball]), 0.0)
+        return (TotalVariation(self.widening + radius.reshape(source.available.shape)),)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from ibe_opt.arrays import Floats, Ints
 from ibe_opt.case.model import Case
 from ibe_opt.errors import InputError, SolverError, UnboundedError
 from ibe_opt.estimation.distances import distance
+from ibe_opt.estimation.problem import bound_to_source
 from ibe_opt.mdp import MDP
+from ibe_opt.models import box
 from ibe_opt.models.blocks import TotalVariation
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.pipeline import Run
@@ -58,9 +60,15 @@ def yardsticks(case: Case, radii: list[float] | None) -> list[Yardstick]:
             "radius. Remove `radii`, and name the key to change under `vary`."
         )
     ball: Any = blocks[0] if blocks else TotalVariation(0.0)
-    # At radius 0 a TV ball is its center. Other balls may still move mass at no cost.
-    plain = type(ball) is TotalVariation
-    return [_measured(run, radius, () if plain and not radius else (replace(ball, radius=radius),)) for radius in radii]
+    balls = [(radius, replace(ball, radius=radius)) for radius in radii]
+    return [_measured(run, radius, () if _is_center(ball, case.source) else (ball,)) for radius, ball in balls]
+
+
+def _is_center(ball: Any, mdp: MDP) -> bool:
+    """Some balls of radius 0 still move mass at no cost."""
+    if ball.radius or not ball.holds_center:
+        return False
+    return not box.radii(mdp, bound_to_source(ball, mdp))[ball.applies(mdp)].any()
 
 
 def _measured(run: Run, radius: float, ambiguity: Blocks) -> Yardstick:

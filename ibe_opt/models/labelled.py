@@ -17,7 +17,7 @@ def is_labelled(value: object) -> bool:
 
 def by_state(name: str, value: Any, mdp: MDP) -> Any:
     """`value`, whose rows are states, as an array in the model's order."""
-    return np.asarray(value)[order(name, value.index, mdp.states)] if is_labelled(value) else value
+    return np.asarray(value)[mdp.states.order_of(name, value.index)] if is_labelled(value) else value
 
 
 def by_pair(name: str, value: Any, mdp: MDP) -> Any:
@@ -31,30 +31,12 @@ def by_pair(name: str, value: Any, mdp: MDP) -> Any:
         pairs = _places(name, states, mdp.states) * mdp.n_actions + _places(name, actions, mdp.actions)
         if not np.array_equal(np.sort(pairs), np.arange(mdp.active.size)):
             raise InputError(f"`{name}` does not have one row for each state and action. Give each pair one.")
-        return np.asarray(value)[np.argsort(pairs)][:, order(name, value.columns, mdp.states)]
+        return np.asarray(value)[np.argsort(pairs)][:, mdp.states.order_of(name, value.columns)]
     is_stacked = mdp.n_actions > 1 and len(value) == mdp.active.size and _is_unlabelled(value.index)
     rows = np.asarray(value) if is_stacked else by_state(name, value, mdp)
     if value.ndim == 1 or value.shape[1] == 1 == mdp.n_actions:
         return rows
-    return rows[:, order(name, value.columns, mdp.states if is_stacked or mdp.n_actions == 1 else mdp.actions)]
-
-
-def order(name: str, axis: Any, labels: Labels) -> Ints | slice:
-    """Where each of `labels` is on a pandas axis. Without labels on either side, the order stands."""
-    texts = [str(key) for key in axis]
-    found = positions(list(labels), texts)
-    if (found >= 0).all() and len(set(texts)) == len(texts) and not (_is_unlabelled(axis) and len(axis) > len(labels)):
-        return found
-    is_numbered = list(labels) == list(map(str, range(len(labels))))
-    if _is_unlabelled(axis) or (is_numbered and not any(text.isdigit() for text in texts)):
-        return slice(None)
-    if (found >= 0).all():
-        raise InputError(f"`{name}` names a {labels.kind} twice. Give each {labels.kind} once.")
-    absent = labels[int(np.argmin(found))]
-    raise InputError(
-        f"`{name}` has no label for {labels.kind} {absent!r}. {suggestion(absent, texts)} "
-        f"Label it by the model's {labels.kind}s, or give an array in their order."
-    )
+    return rows[:, (mdp.states if is_stacked or mdp.n_actions == 1 else mdp.actions).order_of(name, value.columns)]
 
 
 def _places(name: str, axis: Any, labels: Labels) -> Ints:

@@ -1,7 +1,8 @@
 """Block parameters that may differ by pair or by transition."""
 
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +10,7 @@ from scipy import sparse
 from scipy.sparse import csr_array
 
 from ibe_opt import entries
-from ibe_opt.arrays import Floats
+from ibe_opt.arrays import Floats, Ints
 from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP
 from ibe_opt.models import labelled
@@ -23,8 +24,26 @@ class Listed:
     elsewhere: float = 0.0
 
 
+# What a case gives for a field: a bound, columns of `states`, a table of arcs, labels, a number from 0, which pairs
+# share something, or nothing at all.
+Role = Literal[
+    "by_pair", "by_transition", "by_feature", "features", "column", "graph", "states", "actions", "state", "action",
+    "size", "grouping", "python_only",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Key:
+    """In a field's `Annotated` type: how a case gives it, and its help in the JSON Schema."""
+
+    role: Role
+    description: str | None = None
+
+
 PerPair: TypeAlias = ArrayLike
 PerTransition: TypeAlias = ArrayLike | csr_array | Listed
+Features: TypeAlias = Annotated[Any, Key("features", "Columns of `states`; all of them by default.")]
+Order: TypeAlias = Annotated[Any, Key("states", "States, from the first to the last.")]
 
 
 def checked_bound(name: str, value: Any, *, by_transition: bool = False, clip: bool = False) -> Floats | Listed:
@@ -72,6 +91,18 @@ def features_on(mdp: MDP, name: str, value: Any) -> Floats:
     return value
 
 
+def ranks_on(mdp: MDP, name: str, order: Any) -> Ints:
+    """(S,): each state's place in `order`, a list of labels or indices; -1 for those that it leaves out."""
+    if isinstance(order, str | Set | Mapping) or not isinstance(order, Collection) or len(order) < 2:
+        raise InputError(f"`{name}` is {order!r}. Give a list of two or more states, from the first to the last.")
+    ranks = np.full(mdp.n_states, -1)
+    for rank, label in enumerate(order):
+        if ranks[state := mdp.states.index(label)] >= 0:
+            raise InputError(f"`{name}` names state {mdp.states[state]} twice. Give each state once.")
+        ranks[state] = rank
+    return ranks
+
+
 def check_shape(name: str, value: Any, mdp: MDP, *, by_transition: bool = False) -> None:
     states, actions = mdp.n_states, mdp.n_actions
     shape = value.matrix.shape if isinstance(value, Listed) else np.shape(value)
@@ -103,3 +134,9 @@ def by_entry(value: Any, mdp: MDP) -> Floats:
         return entries.spread(kernel, by_pair(value, mdp))
     table = np.reshape(value, kernel.shape)
     return table.ravel() if entries.is_full(kernel) else table[entries.entry_rows(kernel), kernel.indices]
+
+
+def caps(bound: Floats, center: Floats) -> Floats:
+    """bound·center, at most 1. An infinite bound caps nothing, even where the center is 0."""
+    with np.errstate(invalid="ignore"):
+        return np.fmin(bound * center, 1.0)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import InputError
 from ibe_opt.labels import Labels
@@ -146,3 +147,12 @@ class Row:
         dense = np.zeros(self.mdp.n_states)
         dense[self.successors] = values
         return dense
+
+
+def row_by_row(mdp: MDP, candidates: Bools, pairs: Bools, test: Callable[[Row, Bools], Bools]) -> Bools:
+    """The `candidates`, entries of the kernel, that lie in the marked `pairs` and pass `test(row, its candidates)`."""
+    found = np.zeros_like(candidates)
+    for pair in np.flatnonzero(pairs & (entries.reduce_rows(mdp.kernel, candidates) > 0)).tolist():
+        row = Row(mdp, pair)
+        found[row.entries][candidates[row.entries]] = test(row, candidates[row.entries])
+    return found

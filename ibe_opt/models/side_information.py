@@ -10,17 +10,23 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import InputError, check_choice
 from ibe_opt.mdp import MDP
 from ibe_opt.models import labelled
+from ibe_opt.models.knowledge import Enclosure, Statement
 from ibe_opt.models.row import Row
 
 if TYPE_CHECKING:
     import pyomo.environ as pyo
 
-_KNOWLEDGE = frozenset({"is_positional", "sort_keys", "limits_transport"})
+# What a class says of its own set. A subclass that may describe another set starts from knowing nothing.
+_KNOWLEDGE = frozenset(
+    {"is_positional", "sort_keys", "limits_transport", "holds_center"}
+    | {"distance", "enclosure", "scores", "forbids", "move_costs", "relaxed"}
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +47,22 @@ class SideInformation(ABC):
     is_positional: ClassVar[bool] = False
     # True if the block only limits how mass moves, so that, alone, it never has to move any where it is not wanted.
     limits_transport: ClassVar[bool] = False
+    # True promises that the center is in the set, whatever the parameters.
+    holds_center: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         """What a parent knows of its own set need not hold once a method is overridden."""
         super().__init_subclass__(**options)
-        parent = super(cls, cls)
-        if any(callable(getattr(parent, name, None)) for name in vars(cls) if not name.startswith("__")):
-            for name in _KNOWLEDGE - vars(cls).keys():
+        for name in _KNOWLEDGE:
+            depth, owner = next((depth, base) for depth, base in enumerate(cls.__mro__) if name in vars(base))
+            later = {key for base in cls.__mro__[:depth] for key in vars(base) if not key.startswith("__")}
+            if any(callable(getattr(owner, key, None)) for key in later - _KNOWLEDGE):
                 setattr(cls, name, vars(SideInformation)[name])
+
+    @classmethod
+    def says(cls, method: str) -> bool:
+        """Whether the class has its own answer to one of the optional methods."""
+        return getattr(cls, method) is not getattr(SideInformation, method)
 
     @abstractmethod
     def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
@@ -78,6 +92,41 @@ class SideInformation(ABC):
     def sort_keys(self, mdp: MDP, entries: Ints) -> Any:
         """For a positional block: a key for each of the kernel's `entries` that sorts successors so that `build` takes
         the same path for most pairs. None if it does in any order."""
+        return None
+
+    def distance(self, center: MDP, other: Floats) -> Floats | None:
+        """(S·A,): the least `radius`, or `bound`, at which the set holds `other`, a number for each kernel entry."""
+        return None
+
+    def enclosure(self, center: MDP) -> Enclosure:
+        """Entry bounds and a radius in total variation that every row of the set obeys."""
+        return Enclosure()
+
+    def scores(self, center: MDP) -> Iterable[Statement] | None:
+        """What the set implies, beyond its enclosure, that a log can refute. With None, `build` is tested instead."""
+        return None
+
+    def forbids(self, center: MDP, candidates: Bools) -> Bools:
+        """Those of the marked kernel entries that are known to get no mass, although the enclosure allows some."""
+        return np.zeros_like(candidates)
+
+    def move_costs(self, mdp: MDP, pair: int, origins: Ints, destinations: Ints) -> tuple[Floats, Floats] | None:
+        """For a set of just the rows to which the center's mass, on `origins`, can move within k budgets: the cost of
+        each move, (k, origins, destinations), and the budgets. Costs that ignore the origin are (k, 1, destinations).
+        """
+        return None
+
+    def relaxed(self, *, linked: bool) -> SideInformation | None:
+        """For tests: a block without a penalty whose set holds this one's. It links pairs only if `linked`."""
+        return None
+
+    def required_successors(self, mdp: MDP) -> csr_array | None:
+        """(S·A, S): the transitions that join the support, because the block gives them mass by name."""
+        return None
+
+    @property
+    def n_parameters(self) -> int | None:
+        """The dimension of a parametric family. It is fitted to each pair's own counts, and is no ambiguity set."""
         return None
 
     def applies(self, mdp: MDP) -> Bools:

@@ -157,3 +157,9 @@ def add_flow(block: pyo.Block, q: pyo.Var, row: Row, graph: nx.DiGraph, radius: 
     costs = [weights[arc] * flow for arc, flow in block.flow.items()]
     if costs and radius < np.inf:
         block.budget = pyo.Constraint(expr=sum(costs) <= radius)
+
+
+def most_moved(cost: Any, separation: Any) -> Any:
+    """The most mass that moves at `cost` between states at least `separation` apart. If they coincide, all of it."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.fmin(np.divide(cost, separation), 1.0)

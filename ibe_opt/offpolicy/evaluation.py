@@ -17,7 +17,8 @@ from ibe_opt.environments.checks import check_whole
 from ibe_opt.errors import InputError, UnboundedError, check_choice, check_confidence
 from ibe_opt.estimation import estimate
 from ibe_opt.estimation.counts import aligned
-from ibe_opt.estimation.problem import Method, Unseen
+from ibe_opt.estimation.impossible import Impossible
+from ibe_opt.estimation.problem import EstimationMethod, Unseen
 from ibe_opt.mdp import MDP, Support, check_mdp
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.offpolicy import caveats, estimators
@@ -52,10 +53,11 @@ def evaluate_episodes(
     *,
     counts: Any = None,
     side_information: Blocks = (),
-    method: Method = "pooled",
+    method: EstimationMethod = "pooled",
     support: Support = "possible",
     unseen: Unseen = "source",
     smoothing: float = 0.0,
+    impossible: Impossible = "error",
     solver: str | Sequence[str] = ("fast", "ipopt"),
     ipopt_options: Mapping[str, Any] | None = None,
     estimator: str = "doubly_robust",
@@ -106,7 +108,8 @@ def evaluate_episodes(
     filled, unknown = with_propensities(episodes, source.n_states)
 
     fitting = partial(estimate, side_information=side_information, method=method, support=support, unseen=unseen)
-    fitting = partial(fitting, smoothing=smoothing, solver=solver, ipopt_options=ipopt_options, jobs=jobs)
+    fitting = partial(fitting, smoothing=smoothing, impossible=impossible)
+    fitting = partial(fitting, solver=solver, ipopt_options=ipopt_options, jobs=jobs)
     fitter, rng = Fitter(source, episodes, counts, fitting), np.random.default_rng(seed)
     model, fit = fitter.whole()
     dealt = [np.sort(part) for part in np.array_split(rng.permutation(chosen), min(folds, len(chosen)))]

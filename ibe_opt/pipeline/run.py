@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,8 +14,7 @@ from ibe_opt.arrays import Floats
 from ibe_opt.case.model import Case
 from ibe_opt.errors import IbeOptError, InputError
 from ibe_opt.mdp import MDP
-from ibe_opt.models.blocks import ValueAwareWasserstein
-from ibe_opt.models.side_information import Blocks, bind_blocks
+from ibe_opt.models.side_information import Blocks, SideInformation, bind_blocks
 from ibe_opt.parallel import worker_count
 
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ class Run:
 
     @property
     def estimation_options(self) -> dict[str, Any]:
-        return {key: getattr(self.case, key) for key in ("method", "support", "unseen", "smoothing")}
+        return {key: getattr(self.case, key) for key in ("method", "support", "unseen", "smoothing", "impossible")}
 
     @property
     def planning_options(self) -> dict[str, Any]:
@@ -71,6 +70,7 @@ class Run:
                 case.source,
                 case.counts,
                 case.side_information,
+                features=case.features,
                 solver=case.solver.estimate,
                 ipopt_options=case.solver.ipopt_options,
                 jobs=self.jobs,
@@ -94,13 +94,14 @@ class Run:
 
     @cached_property
     def ambiguity(self) -> Blocks:
-        """The case's ambiguity. Value-aware sets measure by the source's values, whichever model they surround."""
-        return tuple(
-            bind_blocks("ambiguity", block, self.case.source, lambda: self.source_plan.values)[0]
-            if isinstance(block, ValueAwareWasserstein)
-            else block
-            for block in self.case.ambiguity
-        )
+        """The case's ambiguity. A set that measures by optimal values takes the source's, whatever it surrounds."""
+
+        def on_source(block: SideInformation) -> SideInformation:
+            values = cache(lambda: self.source_plan.values)
+            (bound,) = bind_blocks("ambiguity", block, self.case.source, values)
+            return bound if values.cache_info().misses else block
+
+        return tuple(map(on_source, self.case.ambiguity))
 
     @cached_property
     def contradictions(self) -> Contradictions:
@@ -118,6 +119,7 @@ class Run:
                     confidence=self.test_confidence,
                     support=case.support,
                     smoothing=case.smoothing,
+                    impossible=case.impossible,
                 )
             return Contradictions(tuple(found))
         except IbeOptError as error:

@@ -57,5 +57,6 @@ def impossible_data(mdp: MDP, entry: int, names: str) -> ImpossibleDataError:
     advice = "Set `smoothing`, or loosen the bound." if mdp.kernel.data[entry] == 0 else "Loosen the bound."
     return ImpossibleDataError(
         f"{mdp.describe(entries.row_of(mdp.kernel, entry))}: next state {mdp.states[mdp.kernel.indices[entry]]} "
-        f"was observed, but {names} gives it probability 0. {advice}"
+        f"was observed, but {names} gives it probability 0. {advice} If such moves are errors in the log, "
+        "`impossible: drop` leaves them out."
     )

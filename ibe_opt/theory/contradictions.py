@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,20 +16,19 @@ from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.estimation import estimate
 from ibe_opt.estimation.counts import aligned
+from ibe_opt.estimation.impossible import Impossible, possible_counts
 from ibe_opt.estimation.problem import bound_to_source
 from ibe_opt.mdp import MDP, Support, check_mdp
-from ibe_opt.models.blocks import LowDimensional, TotalVariation
-from ibe_opt.models.box import BOX_BLOCKS, block_bounds
+from ibe_opt.models.box import block_bounds, radii
 from ibe_opt.models.side_information import SideInformation, block_names, group_numbers
 from ibe_opt.theory import evidence
 from ibe_opt.theory.checks import failure_probability
 from ibe_opt.theory.sample import Sample
-from ibe_opt.theory.witnesses import WITNESSES, Witness
+from ibe_opt.theory.test_statistics import Statistic, is_described, stated_statistics
 
 # The share of each block's failure probability that tests its pairs together, and the entries that it reads.
 _TOGETHER = 0.2
 _ENTRIES_TOGETHER = 100_000
-_NO_LINKED_ROWS = "No rows that the block allows make the pairs that it links likely together"
 
 
 @dataclass(frozen=True)
@@ -56,12 +55,14 @@ def contradictions(
     confidence: float = 0.95,
     support: Support = "possible",
     smoothing: float = 0.0,
+    impossible: Impossible = "error",
 ) -> list[Contradiction]:
     """The blocks and pairs that the log contradicts beyond sampling noise, the clearest first."""
     check_mdp("source", source)
     failure = failure_probability(confidence)
     source, counts = aligned(source, counts)
     blocks = bound_to_source(side_information, source)
+    counts, _ = possible_counts(source, counts, blocks, impossible, support=support, smoothing=smoothing)
     named = dict(zip(block_names(blocks), blocks, strict=True))
     return findings(Sample.of(source, counts, blocks, support, smoothing), named, failure)
 
@@ -89,55 +90,57 @@ class _Tests:
 
     def of(self, block: SideInformation, refit: bool) -> list[Contradiction]:
         sample = self.sample
-        if type(block) in WITNESSES:
+        if is_described(block, sample.center):
             pooled = _best_sampled(sample)
-            kept = pooled | self._strays(block) | _excludes_center(block, sample)
+            kept = pooled | self._strays(block)
             sample = sample.where(kept)
-            return self._witnessed(WITNESSES[type(block)](block, sample), sample, pooled[kept])
-        if type(block) is LowDimensional:
-            return self._tilted(block) if refit else []
+            return self._tested(stated_statistics(block, sample), sample, pooled[kept])
+        if (alone := block.relaxed(linked=False)) is not None:
+            return self._relaxed(block, alone) if refit else []
         if block.groups(sample.center) is not None:
             return self._linked(block) if refit else []
-        from ibe_opt.theory.custom_witnesses import linear_witnesses
+        from ibe_opt.theory.linear_statistics import linear_statistics
 
-        witnesses, unread = linear_witnesses(block, sample)
+        statistics, unread = linear_statistics(block, sample)
+        statistics += stated_statistics(block, sample)
         if not unread.any():
-            return self._witnessed(witnesses, sample, _best_sampled(sample))
+            return self._tested(statistics, sample, _best_sampled(sample))
         self.alone += np.log(2)
-        found = self._witnessed(witnesses, sample, _best_sampled(sample))
+        found = self._tested(statistics, sample, _best_sampled(sample))
         unread &= ~np.isin(sample.pairs, [finding.pair for finding in found])
         return found + (self._refitted(block, sample.where(unread)) if refit else [])
 
     def _strays(self, block: SideInformation) -> Bools:
-        """The rows far enough from the center to refute a block that holds it."""
+        """The rows that may refute the block: where it holds the center, those far enough from that."""
         sample = self.sample
-        if type(block) is TotalVariation:
+        if block.enclosure(sample.center).is_ball:
             gaps = np.abs(sample.counts - sample.spread(sample.samples) * sample.kernel.data)
-            return sample.total(gaps) > 2 * sample.samples * sample.of_pairs(block.radius)
+            return sample.total(gaps) > 2 * sample.samples * radii(sample.center, [block])[sample.pairs]
         with np.errstate(divide="ignore"):
             ratios = np.where(sample.counts > 0, sample.counts, 1.0)
             np.divide(ratios, sample.spread(sample.samples) * sample.kernel.data, out=ratios, where=sample.counts > 0)
         # An exact tail can be a few nats smaller than Chernoff's bound.
-        return sample.total(sample.counts * np.log(ratios)) > self.alone - self.log_failure - 3
+        is_far = sample.total(sample.counts * np.log(ratios)) > self.alone - self.log_failure - 3
+        return is_far | ~_holds_center(block, sample)
 
-    def _witnessed(self, witnesses: Iterable[Witness], sample: Sample, pooled: Bools) -> list[Contradiction]:
+    def _tested(self, statistics: Iterable[Statistic], sample: Sample, pooled: Bools) -> list[Contradiction]:
         n_rows = len(sample.pairs)
         least, means, limits, reason = np.zeros(n_rows), np.zeros(n_rows), np.zeros(n_rows), np.zeros(n_rows, int)
         members = np.zeros(sample.kernel.nnz, dtype=bool)
         subjects: list[tuple[str, bool]] = []
         joint, families = (0.0, 0, ""), set()
-        for witness in witnesses:
-            totals = sample.total(sample.counts * witness.scores)
-            logs = evidence.by_row(witness, sample, totals)
+        for statistic in statistics:
+            totals = sample.total(sample.counts * statistic.scores)
+            logs = evidence.by_row(statistic, sample, totals)
             better = logs < least
-            least[better], limits[better], reason[better] = logs[better], witness.limit[better], len(subjects)
+            least[better], limits[better], reason[better] = logs[better], statistic.limit[better], len(subjects)
             means[better] = totals[better] / sample.samples[better]
-            if witness.scores.dtype == bool:
-                np.copyto(members, witness.scores, where=sample.spread(better))
-            clearest = int(np.argmax(np.where(pooled, totals - sample.samples * witness.limit, -np.inf)))
-            joint = min(joint, (evidence.across_rows(witness, sample, totals, pooled), clearest, witness.subject))
-            families.add(witness.family)
-            subjects.append((witness.subject, witness.scores.dtype == bool))
+            if statistic.scores.dtype == bool:
+                np.copyto(members, statistic.scores, where=sample.spread(better))
+            clearest = int(np.argmax(np.where(pooled, totals - sample.samples * statistic.limit, -np.inf)))
+            joint = min(joint, (evidence.across_rows(statistic, sample, totals, pooled), clearest, statistic.subject))
+            families.add(statistic.family)
+            subjects.append((statistic.subject, statistic.scores.dtype == bool))
         least += self.alone + np.log(len(families))
         members &= sample.counts > 0
         found = []
@@ -151,38 +154,37 @@ class _Tests:
             return [self._finding(sample, joint[1], log_p, text)]
         return found
 
-    def _tilted(self, block: LowDimensional) -> list[Contradiction]:
-        sample = self.sample
-        impossible = sample.total(sample.counts * (sample.kernel.data == 0)) > 0
-        text = "A tilt cannot reach an observed state to which the source gives 0 (see `smoothing`)"
+    def _relaxed(self, block: SideInformation, alone: SideInformation) -> list[Contradiction]:
+        """Each pair within `alone`, and then those that the block links together."""
+        sample, (_, caps) = self.sample, block_bounds(self.sample.center, block)
+        impossible = sample.total(sample.counts * (caps is not None and caps[sample.origin] == 0)) > 0
+        text = "It cannot reach an observed state to which the source gives 0 (see `smoothing`)"
         found = [self._finding(sample, row, -np.inf, text) for row in np.flatnonzero(impossible).tolist()]
-        found += self._refitted(
-            replace(block, ridge=0.0, shared=False), sample.where(self._strays(block) & ~impossible)
-        )
+        found += self._refitted(alone, sample.where(self._strays(block) & ~impossible))
         if found or block.groups(sample.center) is None:
             return found
         surprise = (evidence.log_mixture(sample) - evidence.log_likelihood(sample, sample.kernel.data)).sum()
-        if surprise < self.together - self.log_failure:
-            return []
-        return self._linked(replace(block, ridge=0.0), "No shared tilt fits the pairs together")
+        return [] if block.holds_center and surprise < self.together - self.log_failure else self._linked(block)
 
-    def _linked(self, block: SideInformation, text: str = _NO_LINKED_ROWS) -> list[Contradiction]:
+    def _linked(self, block: SideInformation) -> list[Contradiction]:
         """Compare the block's likeliest rows with a mixture of all rows, over the pairs of each group together."""
         sample = self.sample
         logs = _best_log_likelihood(block, sample) - evidence.log_mixture(sample)
         _, group = np.unique(np.asarray(group_numbers(block, sample.center))[sample.pairs], return_inverse=True)
         log_p = np.bincount(group, logs) + self.together + np.log(group.max() + 1)
+        text = "No rows that the block allows make the pairs that it links likely together"
         return [
             self._finding(sample, int(np.argmin(np.where(group == number, logs, np.inf))), log_p[number], text)
             for number in np.flatnonzero(log_p < self.log_failure).tolist()
         ]
 
     def _refitted(self, block: SideInformation, sample: Sample) -> list[Contradiction]:
-        """Compare the block's likeliest row with a mixture of all rows. Rows that the center explains are spared."""
+        """Compare the block's likeliest row with a mixture of all rows, unless an allowed center explains the log."""
         if not len(sample.pairs):
             return []
         mixture = evidence.log_mixture(sample)
         suspects = evidence.log_likelihood(sample, sample.kernel.data) - mixture + self.alone < self.log_failure
+        suspects |= ~_holds_center(block, sample)
         if not suspects.any():
             return []
         sample = sample.where(suspects)
@@ -225,12 +227,14 @@ def _best_sampled(sample: Sample) -> Bools:
     return chosen
 
 
-def _excludes_center(block: SideInformation, sample: Sample) -> Any:
-    if type(block) not in BOX_BLOCKS:
-        return False
+def _holds_center(block: SideInformation, sample: Sample) -> Bools:
+    """The rows at which the block is known to hold its center."""
+    if block.holds_center or not block.enclosure(sample.center).is_exact:
+        return np.full(len(sample.pairs), block.holds_center)
     floor, cap = block_bounds(sample.center, block)
     center = sample.center.kernel.data
-    return sample.total(((center > cap) | (floor is not None and center < floor))[sample.origin]) > 0
+    outside = (center > (1.0 if cap is None else cap)) | (floor is not None and center < floor)
+    return sample.total(outside[sample.origin]) == 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -241,7 +245,7 @@ class _Unpenalised(SideInformation):
 
     @classmethod
     def of(cls, block: SideInformation) -> SideInformation:
-        return block if type(block) is LowDimensional else cls(block, where=block.where)
+        return block.relaxed(linked=True) or cls(block, where=block.where)
 
     def groups(self, mdp: MDP) -> Any:
         return self.block.groups(mdp)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibe_opt.models.blocks import Wasserstein
+from ibe_opt.models import transport
+from ibe_opt.models.blocks import Wasserstein, kullback_leibler
 from ibe_opt.theory.checks import from_zero, product
 
 
@@ -16,9 +17,7 @@ def lipschitz_radius(constant: ArrayLike, tolerance: ArrayLike) -> Any:
 
 def total_variation_from_wasserstein(radius: ArrayLike, separation: ArrayLike) -> Any:
     """TV ≤ W/m, m being the least distance between two states. States that coincide leave TV unbounded, at 1."""
-    cost, gap = from_zero("radius", radius), from_zero("separation", separation)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.fmin(cost / gap, 1.0)
+    return transport.most_moved(from_zero("radius", radius), from_zero("separation", separation))
 
 
 def wasserstein_from_total_variation(radius: ArrayLike, diameter: ArrayLike) -> Any:
@@ -28,8 +27,7 @@ def wasserstein_from_total_variation(radius: ArrayLike, diameter: ArrayLike) -> 
 
 def total_variation_from_kl(divergence: ArrayLike) -> Any:
     """Pinsker's √(KL/2), or Bretagnolle and Huber's √(1 − exp(−KL)) where that is less."""
-    kl = from_zero("divergence", divergence)
-    return np.sqrt(np.minimum(kl / 2, -np.expm1(-kl)))
+    return kullback_leibler.most_moved(from_zero("divergence", divergence))
 
 
 def wasserstein_from_kl(divergence: ArrayLike, diameter: ArrayLike) -> Any:
@@ -43,19 +41,11 @@ def total_variation_from_density_ratio(bound: ArrayLike) -> Any:
 
 def separation(points: Any = None, *, graph: Any = None) -> float:
     """m: the least distance between two states, given as `Wasserstein` takes them."""
-    return least_distance(_metric(points, graph))
+    return _metric(points, graph).separation()
 
 
 def _metric(points: Any, graph: Any) -> Wasserstein:
     return Wasserstein(0.0, None if points is None else np.asarray(points), graph)
-
-
-def least_distance(metric: Wasserstein) -> float:
-    if metric.graph is not None:
-        return float(min((weight for _, _, weight in metric.graph.edges(data="weight")), default=np.inf))
-    from scipy.spatial import KDTree
-
-    return float(KDTree(metric.points).query(metric.points, k=2)[0][:, 1].min())
 
 
 def diameter(points: Any = None, *, graph: Any = None) -> float:

@@ -1,4 +1,4 @@
-"""P-values against a witness, valid at any sample size.
+"""P-values against a test statistic, valid at any sample size.
 
 A set's count has an exact binomial tail. A score's mean is tested by betting: staking the share λ on each
 score x/limit multiplies wealth by 1 + λ(x/limit − 1), which cannot grow on average while the block holds. The
@@ -11,34 +11,34 @@ from scipy import special
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.theory.binomial import log_tail
 from ibe_opt.theory.sample import Sample
-from ibe_opt.theory.witnesses import Witness
+from ibe_opt.theory.test_statistics import Statistic
 
 _ROUNDING = 1e-9
 _STRENGTHS = (2.0, 16.0, 128.0, 1024.0)
 
 
-def by_row(witness: Witness, sample: Sample, totals: Floats) -> Floats:
+def by_row(statistic: Statistic, sample: Sample, totals: Floats) -> Floats:
     """The log of a p-value for each row. `totals` are the rows' summed scores."""
-    limit = _padded(witness.limit)
-    if witness.scores.dtype == bool:
+    limit = _padded(statistic.limit)
+    if statistic.scores.dtype == bool:
         logs = log_tail(totals, sample.samples, limit)
     else:
         logs = np.zeros(len(limit))
         if (high := totals > sample.samples * limit).any():
             seen = sample.spread(high) & (sample.counts > 0)
             rows = sample.spread(np.arange(len(limit)))[seen]
-            logs = -_log_wealth(witness.scores[seen] / limit[rows], sample.counts[seen], rows, len(limit))
-    return logs if witness.log_choices is None else logs + witness.log_choices
+            logs = -_log_wealth(statistic.scores[seen] / limit[rows], sample.counts[seen], rows, len(limit))
+    return logs if statistic.log_choices is None else logs + statistic.log_choices
 
 
-def across_rows(witness: Witness, sample: Sample, totals: Floats, rows: Bools) -> float:
+def across_rows(statistic: Statistic, sample: Sample, totals: Floats, rows: Bools) -> float:
     """The log of one p-value for all of `rows`, which finds a breach too slight to show in any one of them."""
-    limit = _padded(witness.limit)
-    rows = rows & (limit < (1 if witness.scores.dtype == bool else np.inf))
-    if witness.log_choices is not None or (totals[rows] / limit[rows]).sum() <= sample.samples[rows].sum():
+    limit = _padded(statistic.limit)
+    rows = rows & (limit < (1 if statistic.scores.dtype == bool else np.inf))
+    if statistic.log_choices is not None or (totals[rows] / limit[rows]).sum() <= sample.samples[rows].sum():
         return 0.0
     seen = sample.spread(rows) & (sample.counts > 0)
-    ratios = witness.scores[seen] / sample.spread(limit)[seen]
+    ratios = statistic.scores[seen] / sample.spread(limit)[seen]
     return -float(_log_wealth(ratios, sample.counts[seen], np.zeros(len(ratios), dtype=np.intp), 1)[0])
 
 

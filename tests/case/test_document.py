@@ -36,7 +36,7 @@ def test_every_mistake_is_reported_at_once_with_its_line(tmp_path):
               raduis: 0.1
           - moments: {bound: 1}
           - density_ratio: {bound: -1}
-        solver: {plan: ipopt}
+        solver: {plan: glpk}
         """
     write(tmp_path, case_yml=case)
     assert sorted(
@@ -45,7 +45,7 @@ def test_every_mistake_is_reported_at_once_with_its_line(tmp_path):
         "line 10: `moments` is not a known block. Did you mean 'moment'? "
         "For a block of your own, pass its file with `--plugin`.",
         "line 11: `density_ratio.bound` cannot be -1. Make it greater than or equal to 0.",
-        "line 12: `solver.plan` cannot be 'ipopt'. Use one of 'fast', 'highs'.",
+        "line 12: `solver.plan` cannot be 'glpk'. Use one of 'fast', 'highs', 'ipopt'.",
         "line 1: `source.were` is not a known key. Did you mean 'where'?",
         "line 2: `discont` is not a known key. Did you mean 'discount'?",
         "line 4: `method` cannot be 'mlee'. Did you mean 'mle'?",

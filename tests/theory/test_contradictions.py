@@ -87,7 +87,7 @@ def test_a_tilt_is_accepted_however_steep_but_one_shared_tilt_cannot_fit_two():
     rng, source = np.random.default_rng(0), same_rows(ROW)
     counts = draw(rng, np.array([tilted(tilt) for tilt in (30, 1, 1, -1, -1, -30)])[:, None], 500)
     assert not contradictions(source, counts, [ibe.LowDimensional(LINE)])
-    assert "No shared tilt" in str(contradictions(source, counts, [ibe.LowDimensional(LINE, shared=True)])[0])
+    assert "that it links" in str(contradictions(source, counts, [ibe.LowDimensional(LINE, shared=True)])[0])
     assert not contradictions(
         source, draw(rng, np.tile(tilted(1), (6, 1, 1)), 500), [ibe.LowDimensional(LINE, shared=True)]
     )

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from ibe_opt.arrays import Floats
+from ibe_opt import entries
+from ibe_opt.arrays import Floats, Ints
 from ibe_opt.mdp import MDP
 from ibe_opt.models import parameters
+from ibe_opt.models.knowledge import Enclosure, MassLimit
 from ibe_opt.models.parameters import PerPair
 from ibe_opt.models.row import Row
 from ibe_opt.models.side_information import SideInformation
@@ -21,13 +23,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class ChiSquare(SideInformation):
-    """The variance of q/center, under the center, is at most `radius`: a number or an (S, A) array.
+    """Pearson's divergence Σ (q − p)²/p is at most `radius`.
 
-    Where the center is 0 so is q, unless the radius is infinite.
+    `radius` is a number or an (S, A) array. Where the center is 0 so is q, unless the radius is infinite.
     """
 
     radius: PerPair
-    is_positional = True
+    is_positional = holds_center = True
 
     def __post_init__(self) -> None:
         self._store(radius=parameters.checked_bound("radius", self.radius))
@@ -47,3 +49,21 @@ class ChiSquare(SideInformation):
         if radius > 0:
             terms = zip(q.values(), center.tolist(), np.where(center > 0, center, 1.0).tolist(), strict=True)
             block.budget = pyo.Constraint(expr=sum((x - p) ** 2 / weight for x, p, weight in terms) <= radius)
+
+    def distance(self, center: MDP, other: Floats) -> Floats:
+        gaps = other - center.kernel.data
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return entries.reduce_rows(center.kernel, np.where(gaps == 0, 0.0, gaps**2 / center.kernel.data))
+
+    def enclosure(self, center: MDP) -> Enclosure:
+        return Enclosure(keeps_zeros=np.isfinite(self.radius), radius=np.sqrt(self.radius) / 2)
+
+    def scores(self, center: MDP) -> list[MassLimit]:
+        """By Cauchy and Schwarz, a set of mass m gains at most √(radius·m·(1 − m))."""
+
+        def most(mass: Floats, pairs: Ints) -> Floats:
+            with np.errstate(invalid="ignore"):
+                gain = np.sqrt(parameters.by_pair(self.radius, center)[pairs] * mass * np.abs(1 - mass))
+            return np.fmin(mass + gain, 1.0)
+
+        return [MassLimit(most)]

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from ibe_opt import entries
 from ibe_opt.arrays import Floats
 from ibe_opt.mdp import MDP
 from ibe_opt.models import parameters
-from ibe_opt.models.parameters import PerTransition
+from ibe_opt.models.knowledge import Enclosure
+from ibe_opt.models.parameters import PerTransition, caps
 from ibe_opt.models.row import Row
 from ibe_opt.models.side_information import SideInformation
 
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class DensityRatio(SideInformation):
-    """Caps each probability at `bound` times the center's.
+    """No probability grows by more than the factor `bound`.
 
     `bound` is a number, an (S, A) array, or an array of the kernel's shape.
     """
@@ -42,8 +44,14 @@ class DensityRatio(SideInformation):
         limit = dict(zip(q, np.where(cap < 1, cap, np.inf).tolist(), strict=True))
         block.cap = pyo.Constraint(q.index_set(), rule=lambda _, j: q[j] <= limit[j])
 
+    def distance(self, center: MDP, other: Floats) -> Floats:
+        return entries.reduce_rows(center.kernel, ratios(center, other), np.maximum, empty=1.0)
 
-def caps(bound: Floats, center: Floats) -> Floats:
-    """bound·center, at most 1. An infinite bound caps nothing, even where the center is 0."""
-    with np.errstate(invalid="ignore"):
-        return np.fmin(bound * center, 1.0)
+    def enclosure(self, center: MDP) -> Enclosure:
+        return Enclosure(ratio=self.bound, is_exact=True)
+
+
+def ratios(center: MDP, other: Floats) -> Floats:
+    """other/center for each entry; 0/0 is 1."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(other == center.kernel.data, 1.0, other / center.kernel.data)

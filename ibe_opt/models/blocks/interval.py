@@ -13,6 +13,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Floats
 from ibe_opt.mdp import MDP
 from ibe_opt.models import parameters
+from ibe_opt.models.knowledge import Enclosure
 from ibe_opt.models.parameters import PerTransition
 from ibe_opt.models.row import Row
 from ibe_opt.models.side_information import SideInformation
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Interval(SideInformation):
-    """Bounds each probability, whatever the center.
+    """Each probability lies from `lower` to `upper`.
 
     Each bound is a number, an (S, A) array, or an array of the kernel's shape.
     """
@@ -44,8 +45,7 @@ class Interval(SideInformation):
             upper=parameters.bound_on(mdp, "upper", self.upper, by_transition=True),
         )
 
-    def required(self, mdp: MDP) -> csr_array | None:
-        """The transitions to which `lower` gives mass by name. They join the support."""
+    def required_successors(self, mdp: MDP) -> csr_array | None:
         if parameters.is_by_pair(self.lower, mdp):
             return None
         named = self.lower.matrix if isinstance(self.lower, parameters.Listed) else self.lower
@@ -64,3 +64,6 @@ class Interval(SideInformation):
         if (upper < 1).any():
             cap = dict(zip(q, np.where(upper < 1, upper, np.inf).tolist(), strict=True))
             block.cap = pyo.Constraint(q.index_set(), rule=lambda _, j: q[j] <= cap[j])
+
+    def enclosure(self, center: MDP) -> Enclosure:
+        return Enclosure(self.lower, self.upper, is_exact=True)

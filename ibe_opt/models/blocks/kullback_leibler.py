@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ibe_opt.arrays import Floats
+from ibe_opt import entries
+from ibe_opt.arrays import Floats, Ints
 from ibe_opt.mdp import MDP
 from ibe_opt.models import parameters
+from ibe_opt.models.knowledge import Enclosure, MassLimit
 from ibe_opt.models.parameters import PerPair
 from ibe_opt.models.row import Row
 from ibe_opt.models.side_information import SideInformation
@@ -21,13 +23,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class KullbackLeibler(SideInformation):
-    """KL(q ‖ center), in nats, is at most `radius`: a number or an (S, A) array.
+    """The relative entropy Σ q·log(q/p), in nats, is at most `radius`.
 
-    Where the center is 0 so is q, unless the radius is infinite.
+    `radius` is a number or an (S, A) array. Where the center is 0 so is q, unless the radius is infinite.
     """
 
     radius: PerPair
-    is_positional = True
+    is_positional = holds_center = True
 
     def __post_init__(self) -> None:
         self._store(radius=parameters.checked_bound("radius", self.radius))
@@ -50,3 +52,31 @@ class KullbackLeibler(SideInformation):
             terms = zip(q.values(), shifts.tolist(), np.log(center + shifts).tolist(), strict=True)
             divergence = sum((x + shift) * pyo.log(x + shift) - log_p * x for x, shift, log_p in terms)
             block.budget = pyo.Constraint(expr=divergence <= radius)
+
+    def distance(self, center: MDP, other: Floats) -> Floats:
+        from scipy.special import kl_div
+
+        return entries.reduce_rows(center.kernel, np.maximum(kl_div(other, center.kernel.data), 0.0))
+
+    def enclosure(self, center: MDP) -> Enclosure:
+        return Enclosure(keeps_zeros=np.isfinite(self.radius), radius=most_moved(self.radius))
+
+    def scores(self, center: MDP) -> list[MassLimit]:
+        """Merging states never raises the divergence, so a set and its complement obey the radius too."""
+        from scipy.special import rel_entr
+
+        def most(mass: Floats, pairs: Ints) -> Floats:
+            radius, mass = parameters.by_pair(self.radius, center)[pairs], np.minimum(mass, 1.0)
+            low, high = mass, np.minimum(mass + most_moved(radius), 1.0)
+            for _ in range(30):
+                middle = (low + high) / 2
+                is_within = rel_entr(middle, mass) + rel_entr(1 - middle, 1 - mass) <= radius
+                low, high = np.where(is_within, middle, low), np.where(is_within, high, middle)
+            return high
+
+        return [MassLimit(most)]
+
+
+def most_moved(divergence: Any) -> Any:
+    """In total variation: Pinsker's √(KL/2), or Bretagnolle and Huber's √(1 − exp(−KL)) where that is less."""
+    return np.sqrt(np.minimum(divergence / 2, -np.expm1(-divergence)))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from ibe_opt.arrays import Floats, Ints
 from ibe_opt.errors import InputError, check_choice
 from ibe_opt.mdp import MDP
 from ibe_opt.models import labelled, parameters
+from ibe_opt.models.knowledge import Enclosure
+from ibe_opt.models.parameters import Features, Key
 from ibe_opt.models.row import Row
 from ibe_opt.models.side_information import SideInformation
 
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class LowDimensional(SideInformation):
-    """The target is the center, tilted along a few features. For estimation only.
+    """The target is the source, tilted along `features`. For estimation only.
 
     Attributes
     ----------
@@ -35,9 +37,10 @@ class LowDimensional(SideInformation):
         or those with equal entries in an (S, A) array.
     """
 
-    features: Any
-    ridge: float = 0.5
-    shared: Any = False
+    features: Features
+    ridge: Annotated[float, Key("size", "The penalty on the tilt.")] = 0.5
+    shared: Annotated[Any, Key("grouping", "One tilt for all pairs, or for each `state` or `action`.")] = False
+    holds_center = True
 
     def __post_init__(self) -> None:
         ridge = entries.as_floats("ridge", self.ridge)
@@ -92,3 +95,13 @@ class LowDimensional(SideInformation):
         block.softmax = pyo.Constraint(
             q.index_set(), rule=lambda _, j: q[j] == (pyo.exp(block.log_q[j]) if j in block.log_q else 0)
         )
+
+    @property
+    def n_parameters(self) -> int:
+        return int(self.features.shape[-1])
+
+    def enclosure(self, center: MDP) -> Enclosure:
+        return Enclosure(keeps_zeros=True)
+
+    def relaxed(self, *, linked: bool) -> Self:
+        return replace(self, ridge=0.0, shared=self.shared if linked else False)

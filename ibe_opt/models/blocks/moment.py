@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 
-from ibe_opt.arrays import Floats
+from ibe_opt import entries
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import InputError
 from ibe_opt.labels import Labels
 from ibe_opt.mdp import MDP
 from ibe_opt.models import labelled, parameters
-from ibe_opt.models.row import Row
+from ibe_opt.models.knowledge import Score
+from ibe_opt.models.parameters import Features, Key
+from ibe_opt.models.row import Row, row_by_row
 from ibe_opt.models.side_information import SideInformation
 
 if TYPE_CHECKING:
@@ -23,14 +27,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Moment(SideInformation):
-    """The mean of each of `features` (S, m) stays within `bound` of the center's.
+    """The mean of each feature moves by at most `bound`.
 
-    `bound` is a number, or an array of shape (m,), (S, A) or (S, A, m).
+    `features` is (S, m). `bound` is a number, or an array of shape (m,), (S, A) or (S, A, m).
     """
 
-    bound: ArrayLike
-    features: Any
-    is_positional = True
+    bound: Annotated[ArrayLike, Key("by_feature")]
+    features: Features
+    is_positional = holds_center = True
 
     def __post_init__(self) -> None:
         self._store(
@@ -43,7 +47,7 @@ class Moment(SideInformation):
         if labelled.is_labelled(bound) and bound.ndim == bound.index.nlevels == 1:
             features = parameters.features_on(mdp, "features", self.features)
             names = Labels("feature", features.shape[1], getattr(self.features, "columns", None))
-            bound = np.asarray(bound, dtype=np.float64)[labelled.order("bound", bound.index, names)]
+            bound = np.asarray(bound, dtype=np.float64)[names.order_of("bound", bound.index)]
         elif labelled.is_labelled(bound):
             bound = parameters.bound_on(mdp, "bound", bound)
         checked = self._with(bound=bound, features=parameters.features_on(mdp, "features", self.features))
@@ -73,3 +77,34 @@ class Moment(SideInformation):
             return means[k] - bounds[k], total, means[k] + bounds[k]
 
         block.shift = pyo.Constraint([k for k, bound in enumerate(bounds) if bound < np.inf], rule=shift)
+
+    def distance(self, center: MDP, other: Floats) -> Floats:
+        """(S·A, m): one for each feature."""
+        return np.abs(entries.with_data(center.kernel, other - center.kernel.data) @ self.features)
+
+    def scores(self, center: MDP) -> Iterator[Score]:
+        for number, feature in enumerate(self.features.T):
+            for way, values in (("rise", feature), ("fall", -feature)):
+                yield Score(values, self.bounds(center)[..., number], f"the {way} in feature {number}")
+
+    def move_costs(self, mdp: MDP, pair: int, origins: Ints, destinations: Ints) -> tuple[Floats, Floats]:
+        row, base = Row(mdp, pair), self.features[origins[0]]
+        shifts = (self.features[destinations] - base - row.probabilities @ (row.take(self.features) - base)).T
+        return np.vstack([shifts, -shifts])[:, None], np.tile(self.bounds(mdp)[row.state, row.action], 2)
+
+    def forbids(self, center: MDP, candidates: Bools) -> Bools:
+        """A bound of 0 forbids the states beyond a face of the features' hull on which the center's mean lies."""
+        pinned = self.bounds(center) == 0
+
+        def beyond(row: Row, asked: Bools) -> Bools:
+            from ibe_opt.solvers import presolve
+            from ibe_opt.solvers.program import Program
+
+            features = self.features[row.successors][:, pinned[row.state, row.action]]
+            matrix = np.vstack([np.ones(len(features)), (features - features[0]).T])
+            means, zeros = matrix @ row.probabilities, np.zeros(len(features))
+            program = Program(zeros, csr_array(matrix), means, means, zeros, zeros + 1, zeros)
+            held = presolve.always_zero(presolve.scaled(program, len(zeros))[0], np.flatnonzero(asked))
+            return np.isin(np.flatnonzero(asked), [] if held is None else held)
+
+        return row_by_row(center, candidates, pinned.any(axis=2).ravel(), beyond)

@@ -7,9 +7,13 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import TYPE_CHECKING, Self
 
-from ibe_opt.arrays import Floats
+import numpy as np
+
+from ibe_opt import entries
+from ibe_opt.arrays import Bools, Floats
 from ibe_opt.mdp import MDP
 from ibe_opt.models import parameters
+from ibe_opt.models.knowledge import Enclosure
 from ibe_opt.models.parameters import PerPair
 from ibe_opt.models.row import Row
 from ibe_opt.models.side_information import SideInformation
@@ -20,10 +24,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class TotalVariation(SideInformation):
-    """At most `radius` of the center's mass moves. `radius` is a number or an (S, A) array."""
+    """At most `radius` of the probability moves.
+
+    `radius` is a number or an (S, A) array.
+    """
 
     radius: PerPair
-    is_positional = limits_transport = True
+    is_positional = limits_transport = holds_center = True
 
     def __post_init__(self) -> None:
         self._store(radius=parameters.checked_bound("radius", self.radius))
@@ -44,3 +51,12 @@ class TotalVariation(SideInformation):
             q.index_set(), rule=lambda _, j: (q[j] - block.gain[j] if j in block.gain else q[j]) <= center[j]
         )
         block.budget = pyo.Constraint(expr=sum(block.gain.values()) <= radius)
+
+    def distance(self, center: MDP, other: Floats) -> Floats:
+        return entries.reduce_rows(center.kernel, np.abs(other - center.kernel.data)) / 2
+
+    def enclosure(self, center: MDP) -> Enclosure:
+        return Enclosure(radius=self.radius, is_exact=True)
+
+    def forbids(self, center: MDP, candidates: Bools) -> Bools:
+        return candidates & entries.spread(center.kernel, parameters.by_pair(self.radius, center) == 0)

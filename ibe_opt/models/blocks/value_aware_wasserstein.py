@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt import entries
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP
 from ibe_opt.models import labelled, parameters, transport
-from ibe_opt.models.parameters import PerPair
-from ibe_opt.models.row import Row
+from ibe_opt.models.knowledge import Enclosure, Transport
+from ibe_opt.models.parameters import Key, PerPair
+from ibe_opt.models.row import Row, row_by_row
 from ibe_opt.models.side_information import SideInformation
 
 if TYPE_CHECKING:
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class ValueAwareWasserstein(SideInformation):
-    """Moving mass between states of similar value is cheap.
+    """Moving the probability costs at most `radius`, by the difference in value.
 
     Attributes
     ----------
@@ -35,9 +37,9 @@ class ValueAwareWasserstein(SideInformation):
     """
 
     radius: PerPair
-    values: Any = None
-    with_rewards: bool = field(default=False, kw_only=True)
-    is_positional = True
+    values: Annotated[Any, Key("column", "A column of `states`, for the values.")] = None
+    with_rewards: Annotated[bool, Key("python_only")] = field(default=False, kw_only=True)
+    is_positional = holds_center = True
 
     def __post_init__(self) -> None:
         self._store(radius=parameters.checked_bound("radius", self.radius))
@@ -66,3 +68,42 @@ class ValueAwareWasserstein(SideInformation):
     def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
         positions = row.of_entries(lambda entries: self.positions(row.mdp, entries))
         transport.add_flow(block, q, row, transport.chain(np.array(list(q)), positions), row.at(self.radius))
+
+    def distance(self, center: MDP, other: Floats) -> Floats:
+        """On a line, the cost is the area between the two distribution functions."""
+        kernel, (order, gaps) = center.kernel, self._gaps(center, 0.0)
+        surplus = np.cumsum((other - kernel.data)[order])
+        surplus -= entries.spread(kernel, np.append(0.0, surplus)[kernel.indptr[:-1]])
+        return entries.reduce_rows(kernel, np.abs(surplus) * gaps)
+
+    def enclosure(self, center: MDP) -> Enclosure:
+        def radius() -> Floats:
+            least = entries.reduce_rows(center.kernel, self._gaps(center, np.inf)[1], np.minimum)
+            return transport.most_moved(self.radius, least.reshape(center.available.shape))
+
+        return Enclosure(stored_radius=radius)
+
+    def scores(self, center: MDP) -> list[Transport]:
+        return [Transport(self.radius, lambda part: self.positions(center, part)[:, None], ["value"])]
+
+    def move_costs(self, mdp: MDP, pair: int, origins: Ints, destinations: Ints) -> tuple[Floats, Floats]:
+        states = np.append(origins, destinations)
+        positions = self.values[states]
+        if self.with_rewards and not mdp.rewards.depend_on_pair_alone:
+            rewards = mdp.rewards.at(np.full(len(states), pair), states)
+            positions = positions + mdp.sign * rewards / (mdp.discount or 1.0)
+        lengths = np.abs(positions[: len(origins), None] - positions[len(origins) :])
+        return lengths[None], np.array([Row(mdp, pair).at(self.radius)])
+
+    def forbids(self, center: MDP, candidates: Bools) -> Bools:
+        def apart(row: Row, asked: Bools) -> Bools:
+            positions = self.positions(center, row.entries)
+            return ~np.isin(positions[asked], positions[row.probabilities > 0])
+
+        return row_by_row(center, candidates, parameters.by_pair(self.radius, center) == 0, apart)
+
+    def _gaps(self, center: MDP, last: float) -> tuple[Ints, Floats]:
+        """Each row's entries along the line, and the gap after each; `last` at the end of a row."""
+        positions, rows = self.positions(center), entries.entry_rows(center.kernel)
+        order = np.lexsort((positions, rows))
+        return order, np.append(np.where(np.diff(rows) == 0, np.diff(positions[order]), last), last)

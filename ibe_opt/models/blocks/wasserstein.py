@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP
 from ibe_opt.models import parameters, transport
-from ibe_opt.models.parameters import PerPair
-from ibe_opt.models.row import Row
+from ibe_opt.models.knowledge import Enclosure, Transport
+from ibe_opt.models.parameters import Features, Key, PerPair
+from ibe_opt.models.row import Row, row_by_row
 from ibe_opt.models.side_information import SideInformation
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Wasserstein(SideInformation):
-    """Bounds the cost of transport. Give one of `points` and `graph`.
+    """Moving the probability costs at most `radius`, by the distance between `points` or along `graph`.
 
     Attributes
     ----------
@@ -36,9 +37,9 @@ class Wasserstein(SideInformation):
     """
 
     radius: PerPair
-    points: Any = None
-    graph: nx.Graph | None = None
-    is_positional = limits_transport = True
+    points: Features = None
+    graph: Annotated[Any, Key("graph", "A table of state, next_state, weight.")] = None
+    is_positional = limits_transport = holds_center = True
 
     def __post_init__(self) -> None:
         if (self.points is None) == (self.graph is None):
@@ -72,6 +73,40 @@ class Wasserstein(SideInformation):
 
     def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
         transport.add_flow(block, q, row, self._transport_graph(np.array(list(q)), row), row.at(self.radius))
+
+    def distance(self, center: MDP, other: Floats) -> Floats:
+        from ibe_opt.solvers.fast.estimation import transport_costs
+
+        return transport_costs(self, center, other)
+
+    def enclosure(self, center: MDP) -> Enclosure:
+        return Enclosure(radius=lambda: transport.most_moved(self.radius, self.separation()))
+
+    def scores(self, center: MDP) -> list[Transport]:
+        if self.graph is not None:
+            return [Transport(self.radius, lengths=self.distances)]
+        axes = [f"coordinate {number}" for number in range(self.points.shape[1])]
+        return [Transport(self.radius, lambda part: self.points[center.kernel.indices[part]], axes)]
+
+    def move_costs(self, mdp: MDP, pair: int, origins: Ints, destinations: Ints) -> tuple[Floats, Floats]:
+        return self.distances(origins, destinations)[None], np.array([Row(mdp, pair).at(self.radius)])
+
+    def forbids(self, center: MDP, candidates: Bools) -> Bools:
+        frozen = parameters.by_pair(self.radius, center) == 0
+
+        def out_of_reach(row: Row, asked: Bools) -> Bools:
+            nearest = self.distances(row.successors[row.probabilities > 0], row.successors[asked]).min(axis=0)
+            return nearest > 0 if frozen[row.pair] else np.isinf(nearest)
+
+        return row_by_row(center, candidates, frozen | (self.graph is not None), out_of_reach)
+
+    def separation(self) -> float:
+        """The least distance between two states."""
+        if self.graph is not None:
+            return float(min((weight for _, _, weight in self.graph.edges(data="weight")), default=np.inf))
+        from scipy.spatial import KDTree
+
+        return float(KDTree(self.points).query(self.points, k=2)[0][:, 1].min())
 
     @property
     def _is_on_a_line(self) -> bool:

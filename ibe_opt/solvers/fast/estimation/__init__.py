@@ -5,7 +5,6 @@ from importlib import import_module
 from ibe_opt.arrays import Floats
 from ibe_opt.mdp import MDP
 from ibe_opt.models import blocks as built_in
-from ibe_opt.models.box import BOX_BLOCKS
 from ibe_opt.models.side_information import Blocks, SideInformation
 from ibe_opt.solvers.likelihood import Likelihood
 
@@ -14,6 +13,7 @@ KERNELS: dict[type[SideInformation], str] = {
     built_in.TotalVariation: "total_variation",
     built_in.DensityRatio: "box",
     built_in.Interval: "box",
+    built_in.OneWay: "box",
     built_in.Wasserstein: "wasserstein",
     built_in.ValueAwareWasserstein: "value_aware",
     built_in.Moment: "moment",
@@ -24,7 +24,7 @@ KERNELS: dict[type[SideInformation], str] = {
 def has_kernel(blocks: Blocks) -> bool:
     """Whether one kernel solves exactly these blocks together."""
     kinds = [type(block) for block in blocks]
-    return KERNELS.keys() >= set(kinds) and (len(kinds) <= 1 or all(kind in BOX_BLOCKS for kind in kinds))
+    return KERNELS.keys() >= set(kinds) and (len(kinds) <= 1 or all(KERNELS[kind] == "box" for kind in kinds))
 
 
 def solve(problem: Likelihood, out: Floats, jobs: int | None = None) -> None:
