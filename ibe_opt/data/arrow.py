@@ -45,7 +45,7 @@ def encoded(column: Column) -> tuple[Ints, Column]:
 
 def recoded(codes: Ints, new: Ints) -> Ints:
     """`new[codes]`, which is `codes` itself where nothing changes."""
-    return codes if np.array_equal(new, np.arange(len(new))) else new[codes]
+    return codes if np.array_equal(new, np.arange(len(new))) else new.take(codes)
 
 
 def one_text(content: Any) -> Column:

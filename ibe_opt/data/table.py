@@ -42,10 +42,12 @@ class Coded:
 
     def select(self, rows: Ints) -> Coded:
         codes, used = self.codes[rows], np.zeros(len(self.texts), dtype=bool)
-        used[codes] = True
-        return Coded(
-            arrow.recoded(codes, np.cumsum(used, dtype=np.int32) - 1), list(compress(self.texts, used.tolist()))
-        )
+        # In a long column a sample shows them all, as a rule.
+        for sample in (codes[::31], codes):
+            used[sample] = True
+            if used.all():
+                return Coded(codes, self.texts)
+        return Coded((np.cumsum(used, dtype=np.int32) - 1)[codes], list(compress(self.texts, used.tolist())))
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,8 +140,10 @@ class Table:
         if column not in self._coded:
             try:
                 codes, distinct = arrow.encoded(self.column(column))
-                whole = pa.types.is_integer(distinct.type) and not distinct.null_count
-                self._coded[column] = Coded(codes, list(map(str if whole else self._text, distinct.to_pylist())))
+                cells = distinct.to_pylist()
+                # Ids can be many, and seldom need cleaning.
+                is_clean = arrow.is_text(distinct) and not distinct.null_count and "".join(cells).isalnum()
+                self._coded[column] = Coded(codes, cells if is_clean else list(map(self._text, cells)))
             except (pa.ArrowException, ValueError, OverflowError) as error:
                 kind = self.cells[column].type
                 raise InputError(f"{self.name}: `{column}` holds {kind}. Give text or numbers.") from error
