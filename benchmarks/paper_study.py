@@ -79,7 +79,7 @@ def print_tables(studies: Mapping[str, Results], six: pd.DataFrame) -> None:
             f"\nSlope of log {measure} from 50 samples:", dict(zip(means.index, slopes.round(2).tolist(), strict=True))
         )
     for task in TASKS:
-        rows, truth = studies[task].to_frame(), studies[task].design.scenes[0].stage.case.truth
+        rows, truth = studies[task].to_frame(), studies[task].design.scenarios[0].stage.case.truth
         rows = rows[~rows["method"].str.startswith("source")].dropna(subset="max_kernel_error")
         shares = rows["value_error"] / evaluation_error_bound(truth, rows["max_kernel_error"].to_numpy())
         print(f"{task}: the largest error of {len(rows):,} runs is {shares.max():.2%} of its bound")

@@ -26,7 +26,7 @@ MAX_REPLAYED = 500_000_000
 # Transitions of a log that an experiment splits at random, the rows of its results, and its combinations of `vary`.
 MAX_SPLIT = 999_999_999
 MAX_RUNS = 2_000_000
-MAX_SCENES = 10_000
+MAX_SCENARIOS = 10_000
 # A table, an archive or a compressed file, once unpacked.
 MAX_FILE_BYTES = 16_000_000_000
 MAX_TABLE_COLUMNS = 20_000

@@ -1,4 +1,4 @@
-"""Reads an experiment file, and everything that it names, into scenes."""
+"""Reads an experiment file, and everything that it names, into scenarios."""
 
 import json
 import math
@@ -27,7 +27,7 @@ from ibe_opt.experiments.information import TrueRow
 from ibe_opt.experiments.method import Method
 from ibe_opt.experiments.provenance import unstated
 from ibe_opt.experiments.sampling import sampler_for
-from ibe_opt.experiments.scene import Contender, Scene, Stage
+from ibe_opt.experiments.scenario import Contender, Scenario, Stage
 from ibe_opt.experiments.schema import ExperimentFile
 from ibe_opt.experiments.scoring import source_policy, yardsticks
 
@@ -47,7 +47,7 @@ class Design:
 
     title: str
     keys: ExperimentFile
-    scenes: Sequence[Scene]
+    scenarios: Sequence[Scenario]
     configuration: Mapping[str, Any]
     inputs: Sequence[Path]
     notes: Sequence[str]
@@ -61,13 +61,13 @@ class Design:
     @property
     def varied(self) -> list[str]:
         """The columns of the varied keys."""
-        return list(self.scenes[0].varied)
+        return list(self.scenarios[0].varied)
 
     @property
     def contenders(self) -> dict[str, Contender]:
-        """By label; where a label is an oracle in some scenes only, one of those."""
-        listed = [contender for scene in self.scenes for contender in scene.contenders]
-        first = {contender.label: contender for contender in self.scenes[0].contenders}
+        """By label; where a label is an oracle in some scenarios only, one of those."""
+        listed = [contender for scenario in self.scenarios for contender in scenario.contenders]
+        first = {contender.label: contender for contender in self.scenarios[0].contenders}
         return first | {each.label: each for each in listed if each.label not in first or each.oracle}
 
 
@@ -82,14 +82,14 @@ def load_design(
     written, plugins, classes = read_experiment(experiment, set), plugin_paths(plugin), list(methods)
     keys = written.keys
     combinations = math.prod(map(len, keys.vary.values()))
-    limits.check_size("Combinations of `vary`", combinations, limits.MAX_SCENES, "Vary fewer values.")
+    limits.check_size("Combinations of `vary`", combinations, limits.MAX_SCENARIOS, "Vary fewer values.")
     sizes = (keys.samples.sizes if keys.samples else [0], keys.radii or [0], keys.seed_list, keys.methods)
     limits.check_size("Runs", combinations * math.prod(map(len, sizes)), limits.MAX_RUNS, "Split the experiment.")
-    builder = _SceneBuilder(written, Catalogue(plugins, classes))
-    scenes = []
+    builder = _ScenarioBuilder(written, Catalogue(plugins, classes))
+    scenarios = []
     with progress.task("Preparing", combinations) as advance:
         for values in product(*keys.vary.values()):
-            scenes.append(builder.scene(dict(zip(keys.vary, values, strict=True))))
+            scenarios.append(builder.scenario(dict(zip(keys.vary, values, strict=True))))
             advance(1)
     decisive = {key: value for key, value in plain(keys).items() if key not in _LEFT_OUT}
     configuration = plain(decisive | {"seeds": keys.seed_list, "case": written.case})
@@ -97,15 +97,15 @@ def load_design(
     configuration["vary"] = list(configuration["vary"].items())
     configuration["code"] = {cls.method_name(): fingerprint(cls) for cls in classes}
     try:
-        true_row = None if keys.fisher is None else TrueRow.of(scenes[0].stage.case, keys.fisher)
+        true_row = None if keys.fisher is None else TrueRow.of(scenarios[0].stage.case, keys.fisher)
     except InputError as error:
         raise InputError(f"{place_of(written.document, ['fisher'])}: {error}") from error
     files, notes = [*plugins, *builder.inputs.files], list(dict.fromkeys(builder.inputs.notes))
-    return Design(written.title, keys, scenes, configuration, files, notes, true_row)
+    return Design(written.title, keys, scenarios, configuration, files, notes, true_row)
 
 
-class _SceneBuilder:
-    """Scenes that differ only in their methods or side information share a stage, and equal methods their oracles."""
+class _ScenarioBuilder:
+    """Scenarios that differ only in methods or side information share a stage, and equal methods their oracles."""
 
     def __init__(self, written: Written, catalogue: Catalogue) -> None:
         self.written, self.catalogue = written, catalogue
@@ -113,7 +113,7 @@ class _SceneBuilder:
         self._stages: dict[str, Stage] = {}
         self._prepared: dict[tuple[int, str], Method] = {}
 
-    def scene(self, values: Mapping[str, Any]) -> Scene:
+    def scenario(self, values: Mapping[str, Any]) -> Scenario:
         written, document, case = self.written, self.written.document, self.written.case
         try:
             for key, value in values.items():
@@ -138,7 +138,7 @@ class _SceneBuilder:
                 place = f"{place_of(written.document, ['vary', key])}, vary {key}"
                 problems = [problem.replace(f"--set {key}", place) for problem in problems]
             raise CaseError(problems) from error
-        return Scene(
+        return Scenario(
             {_column(key): _cell(value, written.keys.vary[key]) for key, value in values.items()}, stage, contenders
         )
 

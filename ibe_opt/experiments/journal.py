@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 from ibe_opt.experiments.provenance import Provenance
 from ibe_opt.output.results import as_json
 
-Row = Mapping[str, Any]
+Record = dict[str, Any]
 
 
 class Journal:
@@ -44,7 +44,7 @@ class Journal:
         with self._database:
             self._database.execute("UPDATE record SET json = ?", (as_json(provenance),))
 
-    def add(self, position: int, rows: Iterable[Row]) -> None:
+    def add(self, position: int, rows: Iterable[Record]) -> None:
         with self._database:
             self._database.execute("INSERT INTO tasks VALUES (?, ?)", (position, as_json(list(rows))))
 
@@ -53,7 +53,8 @@ class Journal:
 
     def rows(self) -> pd.DataFrame:
         stored = self._database.execute("SELECT rows FROM tasks ORDER BY position")
-        return pd.DataFrame([row for (rows,) in stored for row in json.loads(rows)])
+        frame = pd.DataFrame([row for (rows,) in stored for row in json.loads(rows)])
+        return frame.rename(columns={"scene": "scenario"})  # As 0.1.0 stored it.
 
     def hashes(self) -> list[tuple[str, str]]:
         """The names and hashes of the files written, which 0.1.0 kept here and not in `run.json`."""

@@ -22,7 +22,7 @@ import pandas as pd
 from ibe_opt import progress
 from ibe_opt.data.writing import write_table
 from ibe_opt.errors import InputError
-from ibe_opt.experiments.journal import Journal, Row
+from ibe_opt.experiments.journal import Journal, Record
 from ibe_opt.experiments.provenance import mismatch, provenance, same_version
 from ibe_opt.output.results import RECORD, ResultsFolder
 from ibe_opt.parallel import run_tasks
@@ -85,7 +85,7 @@ class Runner:
 
     def run(
         self,
-        function: Callable[[Task], Iterable[Row]],
+        function: Callable[[Task], Iterable[Record]],
         tasks: Sequence[Task],
         *,
         jobs: int | None = None,

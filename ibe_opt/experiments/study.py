@@ -10,8 +10,9 @@ import pandas as pd
 
 from ibe_opt.errors import MissingExtraError
 from ibe_opt.experiments.design import Design
+from ibe_opt.experiments.journal import Record
 from ibe_opt.experiments.runner import Runner, made_by_note
-from ibe_opt.experiments.scene import Row, Scene
+from ibe_opt.experiments.scenario import Scenario
 from ibe_opt.experiments.summary import summarise
 from ibe_opt.spelling import unescaped
 
@@ -60,9 +61,9 @@ class Results:
         return _table(self.design, self._rows)
 
     @property
-    def scene_numbers(self) -> pd.Series:
-        """For each run, its position in `design.scenes`."""
-        return self._rows["scene"]
+    def scenario_numbers(self) -> pd.Series:
+        """For each run, its position in `design.scenarios`."""
+        return self._rows["scenario"]
 
     @property
     def seeds(self) -> list[int]:
@@ -73,7 +74,7 @@ class Results:
         """What `fisher` asks for, as in `fisher.csv`. None without that key, or without Ipopt."""
         if self.design.true_row is None or _lacks_ipopt():
             return None
-        return self.design.true_row.information(self.design.scenes[0].stage.sampler.sizes)
+        return self.design.true_row.information(self.design.scenarios[0].stage.sampler.sizes)
 
     @property
     def settings(self) -> list[str]:
@@ -94,9 +95,9 @@ class Results:
     def policy_changes(self) -> pd.DataFrame:
         """Without a truth: each decision that differs from the source's, and the share of the seeds that make it."""
         changes, columns = [], [*self.settings, *_LABELS, "share"]
-        rows = self._rows.reindex(columns=[*self.settings, "scene", "decisions"]).dropna(subset="decisions")
-        for (scene, *setting), runs in rows.groupby(["scene", *self.settings], sort=False, dropna=False):
-            source = self.design.scenes[scene].stage.case.source
+        rows = self._rows.reindex(columns=[*self.settings, "scenario", "decisions"]).dropna(subset="decisions")
+        for (scenario, *setting), runs in rows.groupby(["scenario", *self.settings], sort=False, dropna=False):
+            source = self.design.scenarios[scenario].stage.case.source
             made = pd.DataFrame(np.hstack(runs["decisions"].tolist()).T.astype(np.int64)).value_counts().sort_index()
             states, old, new = (made.index.get_level_values(level) for level in range(3))
             if self._labels is None:
@@ -140,10 +141,10 @@ def run_study(design: Design, runner: Runner, *, jobs: int | None, scheduler: st
     tasks = [
         (number, size, seed)
         for seed in design.keys.seed_list
-        for number, scene in enumerate(design.scenes)
-        for size in scene.stage.sampler.sizes
+        for number, scenario in enumerate(design.scenarios)
+        for size in scenario.stage.sampler.sizes
     ]
-    work, table = partial(_rows_of, design.scenes), partial(_table, design)
+    work, table = partial(_rows_of, design.scenarios), partial(_table, design)
     labels = _stored_labels(runner)
     rows = runner.run(work, tasks, jobs=jobs, scheduler=scheduler, table=table)
     return Results(design, rows, runner.written, runner.made_by, labels)
@@ -167,9 +168,9 @@ def _lacks_ipopt() -> str | None:
     return None
 
 
-def _rows_of(scenes: Sequence[Scene], task: tuple[int, int, int]) -> list[Row]:
+def _rows_of(scenarios: Sequence[Scenario], task: tuple[int, int, int]) -> list[Record]:
     number, size, seed = task
-    return [row | {"scene": number} for row in scenes[number].rows(size, seed)]
+    return [row | {"scenario": number} for row in scenarios[number].rows(size, seed)]
 
 
 def _table(design: Design, rows: pd.DataFrame) -> pd.DataFrame:

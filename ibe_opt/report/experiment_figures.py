@@ -91,7 +91,7 @@ def figure_names(design: Design) -> list[str]:
     """The stems of the figures that this design may get."""
     chosen = design.keys.figures
     if chosen is None:
-        known = design.scenes[0].stage.case.truth is not None
+        known = design.scenarios[0].stage.case.truth is not None
         chosen = ["value", "regret", "kernel_error", "held_out"] if known else ["held_out", "policy_changes"]
     sweeps = [_sweep_name(column) for column in (*design.varied, "radius")]
     return list(dict.fromkeys([*chosen, *sweeps, *(["fisher"] if design.keys.fisher else [])]))
@@ -118,24 +118,24 @@ class Gallery:
         rows = self.results.to_frame()
         baselines = [label for label, each in self.results.design.contenders.items() if each.kind == "baseline"]
         shown = {"method": rows["method"].map(self.names), "baseline": rows["method"].isin(baselines)}
-        return rows.assign(**shown, scene=self.results.scene_numbers)
+        return rows.assign(**shown, scenario=self.results.scenario_numbers)
 
     @property
     def word(self) -> str:
-        return "cost" if self.results.design.scenes[0].stage.case.source.minimises else "value"
+        return "cost" if self.results.design.scenarios[0].stage.case.source.minimises else "value"
 
     @property
     def unit(self) -> str:
-        return _UNITS[self.results.design.scenes[0].stage.sampler.kind]
+        return _UNITS[self.results.design.scenarios[0].stage.sampler.kind]
 
     @cached_property
     def dimensions(self) -> list[str]:
         """The columns that take several values. The first is the horizontal axis."""
         # A size or radius that follows from the varied keys is no dimension of its own.
-        scenes = self.results.design.scenes
-        samples = ["samples"] * (len(scenes[0].stage.sampler.sizes) > 1)
+        scenarios = self.results.design.scenarios
+        samples = ["samples"] * (len(scenarios[0].stage.sampler.sizes) > 1)
         varied = [column for column in self.results.design.varied if self.rows[column].nunique() > 1]
-        return [*samples, *varied, *["radius"] * (len(scenes[0].stage.yardsticks) > 1)]
+        return [*samples, *varied, *["radius"] * (len(scenarios[0].stage.yardsticks) > 1)]
 
     def has(self, measure: str) -> bool:
         return bool(self.rows[measure].notna().any())
@@ -184,7 +184,7 @@ class Gallery:
         others = [column for column in self.dimensions if column != x and (measure.by_radius or column != "radius")]
         if not measure.by_radius and x != "radius":
             # Each estimate counts once, however many radii it was planned at.
-            rows = rows.drop_duplicates(["method", "scene", "samples", "seed"])
+            rows = rows.drop_duplicates(["method", "scenario", "samples", "seed"])
         split = rows["method"].nunique() > _MOST_CURVES and rows["baseline"].nunique() > 1 and measure.by_radius
         panels = []
         for title, part in self.groups(rows, others):
@@ -219,13 +219,13 @@ class Gallery:
         return {"optimum": float(optima[0])} if len(optima) == 1 else {}
 
     def _error_bound(self, x: str) -> Iterator[Chart]:
-        rows, scenes = (
+        rows, scenarios = (
             self.rows[~self.rows["baseline"]].dropna(subset=["max_kernel_error", "value_error"]),
-            self.results.design.scenes,
+            self.results.design.scenarios,
         )
-        truths = {number: scenes[number].stage.case.truth for number in rows["scene"].unique()}
+        truths = {number: scenarios[number].stage.case.truth for number in rows["scenario"].unique()}
         factors = {number: float(evaluation_error_bound(truth, 1.0)) for number, truth in truths.items() if truth}
-        rows = rows.assign(bound=rows["max_kernel_error"] * rows["scene"].map(factors))
+        rows = rows.assign(bound=rows["max_kernel_error"] * rows["scenario"].map(factors))
         panels = [
             self._panel(part, x, column, ", ".join(filter(None, (title, side))), label, True)
             for title, part in islice(self.groups(rows, [each for each in self.dimensions if each != x]), MOST_PANELS)

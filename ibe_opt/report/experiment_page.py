@@ -72,7 +72,7 @@ def _method_rows(gallery: Gallery) -> list[list[str]]:
 
 def _facts(gallery: Gallery) -> list[tuple[str, str]]:
     design = gallery.results.design
-    stage = design.scenes[0].stage
+    stage = design.scenarios[0].stage
     source = stage.case.source
     return [
         ("Model", f"{source.n_states:,} states, {source.n_actions:,} actions, discount {source.discount:g}"),

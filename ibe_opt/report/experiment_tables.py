@@ -54,7 +54,7 @@ def headline(gallery: Gallery) -> Headline:
 def comparisons(gallery: Gallery, measure: Headline) -> Iterator[Comparison]:
     rows, dimensions = gallery.rows, gallery.dimensions
     if measure.column == "held_out_log_likelihood":
-        rows = rows.drop_duplicates(["method", "scene", "samples", "seed"])
+        rows = rows.drop_duplicates(["method", "scenario", "samples", "seed"])
         dimensions = [column for column in dimensions if column != "radius"]
     across, *others = dimensions or ["samples"]
     for setting, part in gallery.groups(rows, others):

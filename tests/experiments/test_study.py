@@ -161,7 +161,7 @@ def test_a_held_out_transition_is_never_fitted_to(tmp_path):
 @pytest.mark.parametrize("kind", ["per_pair", "total"])
 def test_a_log_is_subsampled_without_replacement(tmp_path, kind):
     case = {"truth": None, "wins": 5, "losses": 15}
-    sampler = load_design(gamble_experiment(tmp_path, case, samples={kind: [4, 15]})).scenes[0].stage.sampler
+    sampler = load_design(gamble_experiment(tmp_path, case, samples={kind: [4, 15]})).scenarios[0].stage.sampler
     (few, aside), (rest, same) = sampler.draw(4, 0), sampler.draw(15, 0)
     assert (few.sum(), rest.sum(), aside.sum()) == (4, 15, 5)
     assert (aside != same).nnz == 0 and (rest + aside != sampler.log).nnz == 0 and (few > rest).nnz == 0

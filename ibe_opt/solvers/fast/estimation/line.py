@@ -1,4 +1,4 @@
-"""The likeliest row on a line at a fixed price for transport: `market`'s method, without trees.
+"""The likeliest row on a line at a fixed price for transport: `active_set`'s method, without trees.
 
 The trees of `prices` are runs of neighbours, and a forest is a direction for each gap: 1 (right), −1 or 0 (unused).
 """

@@ -6,9 +6,9 @@ The nodes that gain mass come first. `table[j, i]` is the distance from node i t
 import numpy as np
 
 from ibe_opt.arrays import Floats
-from ibe_opt.solvers.fast.estimation.forest import DOWN, NONE, UP, Forest, attach, descend, detach, pivot
 from ibe_opt.solvers.fast.estimation.prices import slack_after
 from ibe_opt.solvers.fast.estimation.rows import ROUNDING, largest, step, summing_step
+from ibe_opt.solvers.fast.estimation.spanning_trees import DOWN, NONE, UP, Forest, attach, descend, detach, pivot
 
 
 @step

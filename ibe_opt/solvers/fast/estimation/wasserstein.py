@@ -1,6 +1,6 @@
 """The likeliest row within a Wasserstein radius of p, and the distance between two rows.
 
-The answer is f if a plan that cheap exists. Otherwise `market` finds the best row at each price for transport,
+The answer is f if a plan that cheap exists. Otherwise `active_set` finds the best row at each price for transport,
 until its cost meets the radius. Mass only stays or moves to an observed state, so only those distances are read.
 """
 
@@ -17,9 +17,8 @@ from ibe_opt.mdp import MDP
 from ibe_opt.models.blocks import Wasserstein
 from ibe_opt.models.parameters import by_pair
 from ibe_opt.solvers.fast.estimation import prices
-from ibe_opt.solvers.fast.estimation.forest import Forest, clear
+from ibe_opt.solvers.fast.estimation.active_set import ActiveSet, best_flow
 from ibe_opt.solvers.fast.estimation.ground import Ground, Search, fill_distances, ground_of
-from ibe_opt.solvers.fast.estimation.market import Market, clear_market
 from ibe_opt.solvers.fast.estimation.rows import (
     ROUNDING,
     SOLVED,
@@ -31,6 +30,7 @@ from ibe_opt.solvers.fast.estimation.rows import (
     step,
     summing_step,
 )
+from ibe_opt.solvers.fast.estimation.spanning_trees import Forest, clear
 from ibe_opt.solvers.fast.estimation.transport import cheapest_transport
 from ibe_opt.solvers.likelihood import Likelihood
 
@@ -39,7 +39,7 @@ class _Room(NamedTuple):
     """One batch's working arrays. `places` and `states` give each node's position in its row, and its state."""
 
     forest: Forest
-    market: Market
+    active: ActiveSet
     paths: Search
     search: NDArray[np.void]
     places: Ints
@@ -76,7 +76,7 @@ def _run(
     def batch(part: Ints, indptr: Ints) -> int:
         places, states = np.empty((2, size), np.uint32)
         search, table = np.zeros(1, prices.SEARCH), np.empty(most)
-        room = _Room(Forest.of_size(size), Market.of_size(size), Search.on(ground), search, places, states, table)
+        room = _Room(Forest.of_size(size), ActiveSet.of_size(size), Search.on(ground), search, places, states, table)
         return rows(part, indptr, matrix.indices, matrix.data, second, ground, room, *rest)
 
     solve_rows(batch, mdp, pairs, jobs=jobs, entry_cost=500 + 20 * float(receivers.mean()))
@@ -170,7 +170,7 @@ def _read_distances(ground: Ground, room: _Room, table: Floats, start: int, stop
 def _least_distance(p: Floats, f: Floats, room: _Room, table: Floats, gainers: int) -> tuple[float, float]:
     """The mass that must move, and a lower bound on its cost: each giver's goes to its nearest gainer."""
     size = table.shape[1]
-    nearest = room.market.scores[gainers:size]
+    nearest = room.active.scores[gainers:size]
     for j in range(len(nearest)):
         nearest[j] = np.inf
     for head in range(gainers):
@@ -187,23 +187,23 @@ def _least_distance(p: Floats, f: Floats, room: _Room, table: Floats, gainers: i
 
 @step
 def _distance(p: Floats, f: Floats, room: _Room, table: Floats, gainers: int, longest: float, enough: float) -> float:
-    surplus = room.market.demands[: table.shape[1]]
+    surplus = room.active.demands[: table.shape[1]]
     for node in range(len(surplus)):
         surplus[node] = p[room.places[node]] - f[room.places[node]]
-    return cheapest_transport(room.forest, table, surplus, gainers, longest, enough, room.market.scores)
+    return cheapest_transport(room.forest, table, surplus, gainers, longest, enough, room.active.scores)
 
 
 @step
 def _spend_radius(
     p: Floats, f: Floats, room: _Room, table: Floats, radius: float, longest: float, guess: float, q: Floats
 ) -> bool:
-    market, search, places = room.market, room.search[0], room.places[: table.shape[1]]
+    active, search, places = room.active, room.search[0], room.places[: table.shape[1]]
     for node, j in enumerate(places):
-        market.supplies[node] = max(p[j], prices.LEAST_SUPPLY)
-        market.weights[node] = max(f[j], prices.EPSILON * market.supplies[node])
+        active.supplies[node] = max(p[j], prices.LEAST_SUPPLY)
+        active.weights[node] = max(f[j], prices.EPSILON * active.supplies[node])
     price = prices.start_search(search, radius, longest, guess)
     for _ in range(prices.MAX_PRICES):
-        cost, response = clear_market(room.forest, market, table, price)
+        cost, response = best_flow(room.forest, active, table, price)
         if np.isnan(cost):
             return False
         price = prices.next_price(search, price, cost, response, radius, 1e-13)
@@ -212,6 +212,6 @@ def _spend_radius(
     for j in range(len(q)):
         q[j] = 0.0
     for node, j in enumerate(places):
-        share = market.demands[node] / market.supplies[node]
-        q[j] = market.demands[node] if f[j] > 0 else share * p[j] if share > prices.LEAST_SHARE else 0.0
+        share = active.demands[node] / active.supplies[node]
+        q[j] = active.demands[node] if f[j] > 0 else share * p[j] if share > prices.LEAST_SHARE else 0.0
     return price == 0

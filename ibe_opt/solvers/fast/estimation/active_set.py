@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.solvers.fast.estimation.forest import NONE, UP, Forest, descend, detach, pivot, rehang, root_of
 from ibe_opt.solvers.fast.estimation.prices import (
     FLOW_ROUNDING,
     LEAST_FLOW,
@@ -19,9 +18,10 @@ from ibe_opt.solvers.fast.estimation.prices import (
     tree_level,
 )
 from ibe_opt.solvers.fast.estimation.rows import ROUNDING, largest, step
+from ibe_opt.solvers.fast.estimation.spanning_trees import NONE, UP, Forest, descend, detach, pivot, rehang, root_of
 
 
-class Market(NamedTuple):
+class ActiveSet(NamedTuple):
     """p, w and q by node, and room to work. The observed nodes come first: only they receive mass."""
 
     supplies: Floats
@@ -33,28 +33,28 @@ class Market(NamedTuple):
     heads: Ints
 
     @classmethod
-    def of_size(cls, size: int) -> "Market":
+    def of_size(cls, size: int) -> "ActiveSet":
         supplies, weights, demands, scores = np.zeros((4, size))
         pending, heads = np.zeros((2, size), np.int64)
         return cls(supplies, weights, demands, scores, np.zeros((3, size)), pending, heads)
 
 
 @step
-def clear_market(forest: Forest, market: Market, table: Floats, price: float) -> tuple[float, float]:
+def best_flow(forest: Forest, active: ActiveSet, table: Floats, price: float) -> tuple[float, float]:
     """Find the best flow at `price`, from the one in `forest`. Returns its cost (NaN on failure) and response."""
     size, rounds = table.shape[1], 0
     while slack_after(rounds, size) < 1e-6:
-        cost, response = settle(forest, market, size, price)
-        if not _offer_arcs(forest, market, table, price, slack_after(rounds, size)):
+        cost, response = settle(forest, active, size, price)
+        if not _offer_arcs(forest, active, table, price, slack_after(rounds, size)):
             return cost, response
         rounds += 1
     return np.nan, np.nan
 
 
 @step
-def settle(forest: Forest, market: Market, size: int, price: float) -> tuple[float, float]:
+def settle(forest: Forest, active: ActiveSet, size: int, price: float) -> tuple[float, float]:
     """Make the flow the best that the forest's arcs allow. Returns the cost and −λ·d(cost)/dλ."""
-    nodes, pending = forest.nodes, market.pending
+    nodes, pending = forest.nodes, active.pending
     cost = response = 0.0
     count = 0
     for index in range(size):
@@ -63,15 +63,15 @@ def settle(forest: Forest, market: Market, size: int, price: float) -> tuple[flo
             continue
         if node.child == NONE:
             node.root, forest.spans[index], forest.heights[index] = index, 0.0, 0.0
-            forest.levels[index] = market.weights[index] / market.supplies[index]
-            market.demands[index] = market.supplies[index]
+            forest.levels[index] = active.weights[index] / active.supplies[index]
+            active.demands[index] = active.supplies[index]
         else:
             pending[count] = index
             count += 1
     while count:
         count -= 1
         members = forest.order[: descend(forest, pending[count])]
-        tree_response = _solve_tree(forest, market, members, price)
+        tree_response = _solve_tree(forest, active, members, price)
         share, tree_cost = 1.0, 0.0
         for position in range(len(members) - 1, 0, -1):
             node = nodes[members[position]]
@@ -95,16 +95,16 @@ def settle(forest: Forest, market: Market, size: int, price: float) -> tuple[flo
 
 
 @step
-def _solve_tree(forest: Forest, market: Market, members: Ints, price: float) -> float:
+def _solve_tree(forest: Forest, active: ActiveSet, members: Ints, price: float) -> float:
     """Set a tree's heights, level and demands, as if flows could be negative. Returns its response."""
     size = len(members)
-    weights, heights, demands = market.by_tree[0, :size], market.by_tree[1, :size], market.by_tree[2, :size]
+    weights, heights, demands = active.by_tree[0, :size], active.by_tree[1, :size], active.by_tree[2, :size]
     lowest = highest = mass = 0.0
     for position in range(size):
         index = members[position]
-        weights[position], heights[position] = market.weights[index], forest.heights[index]
+        weights[position], heights[position] = active.weights[index], forest.heights[index]
         lowest, highest = min(lowest, heights[position]), max(highest, heights[position])
-        mass += market.supplies[index]
+        mass += active.supplies[index]
     span = highest - lowest
     for position in range(size):
         height = heights[position] - lowest
@@ -114,20 +114,20 @@ def _solve_tree(forest: Forest, market: Market, members: Ints, price: float) -> 
     for position in range(size):
         index = members[position]
         node = forest.nodes[index]
-        node.root, forest.spans[index], node.inflow = members[0], span, demands[position] - market.supplies[index]
-        forest.heights[index], forest.levels[index], market.demands[index] = heights[position], level, demands[position]
+        node.root, forest.spans[index], node.inflow = members[0], span, demands[position] - active.supplies[index]
+        forest.heights[index], forest.levels[index], active.demands[index] = heights[position], level, demands[position]
     return response
 
 
 @step
-def _offer_arcs(forest: Forest, market: Market, table: Floats, price: float, slack: float) -> int:
+def _offer_arcs(forest: Forest, active: ActiveSet, table: Floats, price: float, slack: float) -> int:
     """Give each observed node the arcs that gain most. Returns how many were added.
 
     An arc within a tree enters at once. Arcs between trees wait, empty, until all prices have been read.
     """
-    nodes, heads = forest.nodes, market.heads
+    nodes, heads = forest.nodes, active.heads
     observed, size = table.shape
-    scores, added = market.scores[:size], 0
+    scores, added = active.scores[:size], 0
     for tail in range(size):
         heads[tail] = NONE
     for head in range(observed):
@@ -146,11 +146,11 @@ def _offer_arcs(forest: Forest, market: Market, table: Floats, price: float, sla
                 continue
             # Stop once the mass on offer would lower this node's price by all that the next arc gains.
             worth = forest.levels[head] + price * forest.heights[head]
-            if taken > 0 and taken * (worth - scores[tail]) >= market.demands[head] * scores[tail]:
+            if taken > 0 and taken * (worth - scores[tail]) >= active.demands[head] * scores[tail]:
                 break
             if heads[tail] == NONE:
                 heads[tail] = head
-            taken += market.supplies[tail] if forest.spans[tail] == 0 else np.inf
+            taken += active.supplies[tail] if forest.spans[tail] == 0 else np.inf
             scores[tail] = 0.0
         added += pivots
     for tail in range(size):

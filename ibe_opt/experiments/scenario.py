@@ -15,6 +15,7 @@ from ibe_opt.case.model import Case
 from ibe_opt.errors import IbeOptError, ImpossibleDataError, InfeasibleError, InputError, SolverError, UnboundedError
 from ibe_opt.estimation import Estimate
 from ibe_opt.estimation.counts import aligned
+from ibe_opt.experiments.journal import Record
 from ibe_opt.experiments.method import Method, Trial
 from ibe_opt.experiments.sampling import Resampled, Simulated
 from ibe_opt.experiments.scoring import Scorer, Yardstick, changed_decisions, model_scores
@@ -24,7 +25,6 @@ from ibe_opt.policy import checked_policy
 
 # These depend on a run's data, so they end that run and not the study.
 _FAILURES = (ImpossibleDataError, InfeasibleError, UnboundedError, SolverError)
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Contender:
     seeds: frozenset[int]
     settings: Mapping[str, Any]
     # The rows of a method that uses no data, once it has run in this process.
-    remembered: list[Row] = field(default_factory=list)
+    remembered: list[Record] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +52,12 @@ class Stage:
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class Scenario:
     varied: Mapping[str, Any]
     stage: Stage
     contenders: Sequence[Contender]
 
-    def rows(self, size: int, seed: int) -> Iterator[Row]:
+    def rows(self, size: int, seed: int) -> Iterator[Record]:
         """One for each method and radius."""
         case = self.stage.case
         counts, held_out = self.stage.sampler.draw(size, seed)
@@ -84,7 +84,7 @@ class Scene:
             for yardstick, outcome in zip(self.stage.yardsticks, outcomes, strict=True):
                 yield shared | {"radius": yardstick.radius} | outcome
 
-    def _outcomes(self, method: Method, trial: Trial, scorer: Scorer, held_out: csr_array | None) -> Iterator[Row]:
+    def _outcomes(self, method: Method, trial: Trial, scorer: Scorer, held_out: csr_array | None) -> Iterator[Record]:
         case, start = self.stage.case, time.perf_counter()
         try:
             fitted = method.fit(trial)
@@ -95,7 +95,7 @@ class Scene:
         model, policy = _model_or_policy(fitted, case.source)
         scores = {} if model is None else model_scores(model, case.truth, held_out)
         for yardstick in self.stage.yardsticks:
-            outcome: Row = {"seconds": fitting, **scores}
+            outcome: Record = {"seconds": fitting, **scores}
             try:
                 if model is not None:
                     start = time.perf_counter()
@@ -108,7 +108,7 @@ class Scene:
                 outcome |= _failure(error)
             yield outcome
 
-    def _changes(self, policy: Any) -> Row:
+    def _changes(self, policy: Any) -> Record:
         case, before = self.stage.case, self.stage.source_policy
         if before is None:
             return {}
@@ -117,7 +117,7 @@ class Scene:
         return {"policy_changes": len(states), **listed}
 
 
-def _failure(error: IbeOptError) -> Row:
+def _failure(error: IbeOptError) -> Record:
     return {"error": str(error), "solver_failed": isinstance(error, SolverError)}
 
 
