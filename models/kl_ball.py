@@ -1,4 +1,4 @@
-"""A nonlinear block, so it serves as side information only."""
+"""A smooth convex block, for estimation and planning alike. `ibe.KullbackLeibler` is the built-in one."""
 
 from dataclasses import dataclass
 

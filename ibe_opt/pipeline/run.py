@@ -177,6 +177,7 @@ class Run:
                 confidence=case.confidence,
                 support=case.support,
                 smoothing=case.smoothing,
+                impossible=case.impossible,
                 policy_from_log=policy_from_log,
                 solver=case.solver.plan,
                 tolerance=case.tolerance,
