@@ -21,8 +21,8 @@ from ibe_opt.solvers.minimisers import Minimiser, Options
 # `exact` is `fast`, except that a linear set goes to HiGHS, whose answers are vertices.
 Solver = Literal["fast", "exact", "highs", "ipopt"]
 
-# As shares of the outcomes' range: an error that is worth a second solver, and one that hints at an empty set.
-_ROUGH, _SUSPECT = 2e-11, 1e-6
+# An error of this share of the outcomes' range hints at an empty set.
+_SUSPECT = 1e-6
 # Mass below this is a solver's rounding, which at discount 1 would keep an exit open.
 _NO_MASS = 1e-14
 
@@ -38,8 +38,12 @@ class _Part:
 class Region:
     """Compiles a pair when it is first needed, so evaluating a policy compiles only the policy's."""
 
+    # An error of this share of the outcomes' range is worth a second solver.
+    rough = 2e-11
+
     def __init__(self, compiler: Compiler, solver: Solver, highs_options: Options, jobs: int | None) -> None:
         self.compiler, self.solver, self.highs_options, self.jobs = compiler, solver, highs_options, jobs
+        self.center = compiler.mdp.kernel.data
         self._parts: list[_Part] = []
         self._part_of, self._lane_of = np.full((2, len(compiler.mdp.active)), -1, dtype=np.int32)
         self._variables = 0
@@ -51,7 +55,7 @@ class Region:
         self._check_size(pairs)
         with progress.task("Compiling the sets", len(pairs)) as advance:
             for part in self.compiler.slices(pairs):
-                for piece in self.compiler.pieces(part):
+                for piece in map(self._cut, self.compiler.pieces(part)):
                     self._variables += len(piece.pairs) * piece.batch.shape[1]
                     self._parts.append(_Part(piece, self._solvers(piece)))
                     self._part_of[piece.pairs[:, 0]] = len(self._parts) - 1
@@ -63,20 +67,30 @@ class Region:
 
         `outcomes` and `out` run over the kernel's entries.
         """
+        _, gaps = self.least_means(outcomes, pairs, out)
+        if np.isinf(gaps).any():
+            place = self.compiler.mdp.describe(pairs[gaps.argmax()])
+            raise SolverError(f"{place}: the worst case did not converge. Check that the blocks leave some room.")
+        return float(gaps.max(initial=0.0))
+
+    def least_means(self, outcomes: Floats, pairs: Ints, out: Floats) -> tuple[Floats, Floats]:
+        """Like `worst`, but returns each row's mean and a bound on its error, infinite if no row was found."""
         self.compile(pairs)
-        gap, pairs = 0.0, pairs[np.argsort(self._part_of[pairs], kind="stable")]
-        for own in np.split(pairs, 1 + np.flatnonzero(np.diff(self._part_of[pairs]))) if len(pairs) else ():
-            part, lanes = self._parts[self._part_of[own[0]]], self._lane_of[own]
+        means, gaps, order = *np.empty((2, len(pairs))), np.argsort(self._part_of[pairs], kind="stable")
+        for own in np.split(order, 1 + np.flatnonzero(np.diff(self._part_of[pairs[order]]))) if len(pairs) else ():
+            part, lanes = self._parts[self._part_of[pairs[own[0]]]], self._lane_of[pairs[own]]
             entries = part.piece.entries[lanes]
             costs = outcomes[entries]
-            costs -= costs.min(axis=1, keepdims=True)
+            least = costs.min(axis=1)
+            costs -= least[:, None]
             ranges = costs.max(axis=1)
             rows, errors = self._minimise(part, lanes, costs / np.where(ranges > 0, ranges, 1.0)[:, None])
             cleaned = np.where(rows > _NO_MASS, rows, 0.0)
-            cleaned /= cleaned.sum(axis=1, keepdims=True)
-            out[entries] = cleaned
-            gap = max(gap, float(((errors + np.abs(cleaned - rows).sum(axis=1)) * ranges).max()))
-        return gap
+            cleaned /= cleaned.sum(axis=1, keepdims=True).clip(_NO_MASS)
+            out[entries], means[own] = cleaned, least + np.einsum("ij,ij->i", cleaned, costs)
+            errors += np.abs(cleaned - rows).sum(axis=1)
+            gaps[own] = np.multiply(errors, ranges, out=errors, where=errors < np.inf)
+        return means, gaps
 
     def _minimise(self, part: _Part, lanes: Ints, costs: Floats) -> tuple[Floats, Floats]:
         rows, errors, left = np.zeros(costs.shape), np.full(len(lanes), np.inf), np.arange(len(lanes))
@@ -88,13 +102,14 @@ class Region:
                 raise SolverError(f"{place}, or a pair solved with it: {error} Check `highs_options`.") from error
             better = bounds < errors[left]
             rows[left[better]], errors[left[better]] = found[better], bounds[better]
-            if not len(left := left[errors[left] > _ROUGH]):
+            if not len(left := left[errors[left] > self.rough]):
                 break
             self._refuse_empty(part.piece, lanes[left[errors[left] > _SUSPECT]])
-        if np.isinf(errors).any():
-            place = self.compiler.mdp.describe(part.piece.pairs[lanes[errors.argmax()], 0])
-            raise SolverError(f"{place}: the worst case did not converge. Check that the blocks leave some room.")
         return rows, errors
+
+    def _cut(self, piece: Piece) -> Piece:
+        """What is solved of the blocks' sets."""
+        return piece
 
     def _refuse_empty(self, piece: Piece, lanes: Ints) -> None:
         for lane in lanes.tolist():
@@ -114,7 +129,7 @@ class Region:
 
         solvers: list[Minimiser] = []
         try:
-            solvers.append(minimisers.Engine(batch, self.compiler.mdp.kernel.data[piece.entries], self.jobs))
+            solvers.append(minimisers.Engine(batch, self.center[piece.entries], self.jobs))
         except NotShownConvex as unclear:
             raise Unsuited(
                 f"{self.compiler.describe(piece, unclear.row)} does not show that its set is convex, so no worst case "

@@ -13,6 +13,7 @@ array([9.3, 0. ])
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -21,27 +22,30 @@ import numpy as np
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.data.expected_counts import ExpectedCounts
 from ibe_opt.estimation.counts import aligned
+from ibe_opt.estimation.impossible import Impossible, possible_counts
 from ibe_opt.estimation.problem import bound_to_source
 from ibe_opt.mdp import MDP, Support, check_mdp
-from ibe_opt.models.blocks import BUILT_IN, LowDimensional, Wasserstein
-from ibe_opt.models.box import entry_bounds
+from ibe_opt.models import box
 from ibe_opt.models.side_information import SideInformation, block_names
 from ibe_opt.parallel import worker_count
 from ibe_opt.planning.accuracy import check_tolerance
 from ibe_opt.policy import checked_policy, pairs_used
 from ibe_opt.solvers.dispatch import solver_names
-from ibe_opt.theory import floors, knowledge
+from ibe_opt.theory import value_bounds
 from ibe_opt.theory.assured_rewards import assured_rewards
 from ibe_opt.theory.checks import failure_probability
 from ibe_opt.theory.confidence_sets import Limits, confidence_limits, state_ranks
 from ibe_opt.theory.contradictions import findings
 from ibe_opt.theory.credible_nature import CredibleNature
-from ibe_opt.theory.program_sizes import pricing_pays
+from ibe_opt.theory.cut import Conflict, Cut
 from ibe_opt.theory.sample import NoSampleError, Sample
+from ibe_opt.theory.test_statistics import is_described
 from ibe_opt.theory.unlisted_rewards import unlisted_rewards
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ibe_opt.theory.programs import Programs
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +80,7 @@ def lower_bound(
     confidence: float = 0.95,
     support: Support = "possible",
     smoothing: float = 0.0,
+    impossible: Impossible = "error",
     policy_from_log: bool = True,
     sequential: bool | None = None,
     solver: str | Sequence[str] = ("fast", "highs"),
@@ -91,30 +96,33 @@ def lower_bound(
         log contradicts, is left out, and the result says so.
     support, smoothing
         They set the blocks' center, as in `estimate`. The target may reach any state, whatever `support` is.
+    impossible
+        `drop` leaves out the logged moves that the blocks forbid, as in `estimate`.
     policy_from_log
         False promises that the policy was chosen without seeing `counts`, which tightens the bound.
     sequential
         True keeps the bound valid however the log's length and choice of pairs depended on what it showed, as in
         episodes and panels. That is the default, unless several pairs all have the same number of samples.
     solver
-        Without `highs`, the blocks that need linear programs are left out.
+        `fast`, `highs`, `ipopt` or a list: the first that can solve a block's programs.
     tolerance
         How far below its exact value the bound may be left; by default that follows the size of the values.
         The solver's error never raises it.
     """
     check_mdp("source", source)
     failure = failure_probability(confidence)
-    solvers = solver_names(solver, ("fast", "highs"))
+    solvers = solver_names(solver, ("fast", "highs", "ipopt"))
     check_tolerance(tolerance)
     policy, cores = checked_policy(source, policy), worker_count(jobs)
     source, counts = aligned(source, counts)
     blocks = bound_to_source(side_information, source)
+    counts, dropped = possible_counts(source, counts, blocks, impossible, support=support, smoothing=smoothing)
     try:
         everything = Sample.of(source, counts, blocks, support, smoothing)
     except NoSampleError as error:
         return Certificate(None, None, float(confidence), (), (f"Nothing is certified. {error}",), source)
     # A set that is empty whatever the log shows is a mistake in the input.
-    entry_bounds(everything.center, blocks)
+    box.entry_bounds(everything.center, blocks)
     assured = assured_rewards(everything.center, failure)
     sample = replace(everything.where(pairs_used(source, policy)), assured=assured.rewards)
     if not len(sample.pairs):
@@ -135,11 +143,13 @@ def lower_bound(
         sequential=sequential,
         orderings=(source.horizon or 1) if is_given else None,
     )
-    work = _Certification(sample, limits, dict(zip(block_names(blocks), blocks, strict=True)), smoothing)
-    work.screen(everything, failure, may_program="highs" in solvers)
-    values = work.values(policy, tolerance, cores)
+    named = dict(zip(block_names(blocks), blocks, strict=True))
+    work = _Certification(sample, limits, named, smoothing, policy, cores)
+    work.screen(everything, failure, solvers)
+    values = work.values(tolerance)
     assumptions = [_sampling(sequential), *[_VISITS] * has_gaps, *[_GIVEN_POLICY] * is_given, *assured.assumptions]
-    notes = [*assured.notes, *work.notes]
+    assumptions += [_MISRECORDED] * len(dropped)
+    notes = [*dropped, *assured.notes, *work.notes]
     if has_gaps:
         notes.append(
             f"The certificate rests on the {everything.counts.sum():,.0f} one-step transitions that were observed, "
@@ -150,6 +160,12 @@ def lower_bound(
 
 
 _GIVEN_POLICY = "The policy was chosen without seeing this log."
+_MISRECORDED = "The logged moves that the blocks forbid are errors of recording."
+_EVERY_STATE = ", read with every state as a possible successor"
+_SHORT_LIST = (
+    ", read over any list of successors that includes a pair's own, once the mass that the target sends elsewhere is "
+    "added to some of those listed"
+)
 _VISITS = (
     "When a visit took place, and whether follow-up went on after it, did not depend on what happened since the "
     "visit before."
@@ -163,53 +179,68 @@ def _sampling(sequential: bool) -> str:
     return f"{draws}. Given how often each pair was tried, they are independent draws."
 
 
-def _needs_program(block: SideInformation) -> bool:
-    return type(block) not in knowledge.WITHOUT_PROGRAM and not isinstance(block, LowDimensional)
-
-
 class _Certification:
     """Decides which blocks one certificate rests on, computes it, and keeps the account of both."""
 
-    def __init__(self, sample: Sample, limits: Limits, blocks: dict[str, SideInformation], smoothing: float) -> None:
-        self.sample, self.from_log, self.limits, self.smoothing = sample, limits, limits, smoothing
-        self.blocks, self.unlisted = blocks, unlisted_rewards(sample)
+    def __init__(
+        self,
+        sample: Sample,
+        limits: Limits,
+        blocks: dict[str, SideInformation],
+        smoothing: float,
+        policy: Any,
+        cores: int,
+    ) -> None:
+        self.sample, self.from_log, self.blocks, self.smoothing = sample, limits, blocks, smoothing
+        self.policy, self.cores, self.unlisted = policy, cores, unlisted_rewards(sample)
+        self.radii = {name: box.radii(sample.center, [block])[sample.pairs] for name, block in blocks.items()}
+        self.programs: Programs | None = None
         self.programmed: list[str] = []
         self.left_out: list[str] = []
         self.notes: list[str] = []
 
-    def screen(self, everything: Sample, failure: float, *, may_program: bool) -> None:
-        self._test(everything, failure, [name for name, block in self.blocks.items() if type(block) in BUILT_IN])
-        self.limits = knowledge.narrowed(self.from_log, self.sample, list(self.blocks.values()), self.smoothing)
-        # Custom blocks go first: once one is left out, the others may get the smaller, priced programs.
-        for name, block in sorted(self.blocks.items(), key=lambda item: type(item[1]) in BUILT_IN):
-            if type(block) in knowledge.WITHOUT_PROGRAM:
-                continue
-            if (reason := self._obstacle(block, may_program)) is None:
-                self.programmed.append(name)
-            elif type(block) is Wasserstein:
-                self.notes.append(f"The certificate uses {name} only through the total variation it implies: {reason}.")
-            else:
-                self._leave_out(name, reason)
-        # Testing a custom block builds a model for each pair, so it waits until the block is known to be of use.
-        self._test(everything, failure, [name for name, block in self.blocks.items() if type(block) not in BUILT_IN])
-        self.programmed = [name for name in self.programmed if name in self.blocks]
+    def screen(self, everything: Sample, failure: float, solvers: list[Any]) -> None:
+        mdp = self.sample.center
+        enclosures = {name: block.enclosure(mdp) for name, block in self.blocks.items()}
+        enclosed = [name for name, known in enclosures.items() if known.bounds_entries or known.radius is not None]
+        # Testing any other block takes its programs, so it waits until the block is known to be of use.
+        later = [name for name, block in self.blocks.items() if name not in enclosed and not is_described(block, mdp)]
+        self._test(everything, failure, [name for name in self.blocks if name not in later])
+        self._narrow()
+        if wanted := [name for name in self.blocks if not enclosures[name].is_exact]:
+            from ibe_opt.theory.programs import Programs, Unusable
 
-    def values(self, policy: Any, tolerance: float | None, cores: int) -> Floats | None:
+            self.programs = Programs(self._cut, self._guess, self.unlisted, solvers, self.cores)
+            for name in wanted:
+                try:
+                    self.programs.admit(name, self.blocks[name])
+                    self.programmed.append(name)
+                except Unusable as reason:
+                    if name in enclosed:
+                        self.notes.append(f"The certificate uses {name} only through the bounds it implies: {reason}.")
+                    else:
+                        self._leave_out(name, str(reason))
+        self._test(everything, failure, [name for name in later if name in self.blocks])
+
+    def values(self, tolerance: float | None) -> Floats | None:
         """In the user's sign."""
         mdp = self.sample.center
         try:
-            if np.isneginf(self.unlisted.by_row[self.limits.rest > 0]).any():
+            if self._may_cost_infinitely():
                 self.notes.append("Nothing is certified: the log does not rule out a transition of infinite cost.")
                 return None
-            values, gap = floors.floor(self._nature(cores), policy, tolerance)
-        except knowledge.Conflict as conflict:
+            programmed = {name: block for name, block in self.blocks.items() if name in self.programmed}
+            sets = list(self.programs.sets(programmed)) if self.programs else []
+            nature = CredibleNature(self._cut(), self.unlisted, sets, self.cores)
+            values, gap = value_bounds.floor(nature, self.policy, tolerance)
+        except Conflict as conflict:
             assert self.blocks, "The confidence limits alone always hold the log's frequencies."
             for name in list(self.blocks):
                 detail = f" {mdp.describe(conflict.pair)}: no row fits both the log and the side information."
                 self._leave_out(name, "the log contradicts the side information as a whole", detail)
-            self.limits, self.programmed = self.from_log, []
-            return self.values(policy, tolerance, cores)
-        except floors.Unbounded as unbounded:
+            self._narrow()
+            return self.values(tolerance)
+        except value_bounds.Unbounded as unbounded:
             cause = "lasts too long for any bound to be proven"
             if unbounded.state is not None:
                 cause = f"never ends after state {mdp.states[unbounded.state]}, so its value is unbounded"
@@ -235,7 +266,7 @@ class _Certification:
         return mdp.sign * values + 0.0
 
     def assumptions(self) -> list[str]:
-        mdp, leaks = self.sample.center, self.limits.rest > 0
+        mdp, pairs, leaks = self.sample.center, self.sample.pairs, self.limits.rest > 0
         kind, worst = ("cost", "more") if mdp.minimises else ("reward", "less")
         stated = []
         if (self.unlisted.assumed & leaks).any() or self._unassured().any():
@@ -245,8 +276,11 @@ class _Certification:
             )
         center = "the smoothed source" if self.smoothing else "the source"
         for name, block in self.blocks.items():
-            is_widened = type(block) not in BUILT_IN and leaks.any()
-            reading = ", read with every state as a possible successor" if is_widened else ""
+            reading = ""
+            if self.programs and self.programs.listed.get(name):
+                reading = _SHORT_LIST
+            elif name in self.programmed and not block.says("move_costs") and leaks[block.applies(mdp)[pairs]].any():
+                reading = _EVERY_STATE
             stated.append(f"The target satisfies {name} around {center}{reading}.")
         return stated + self.left_out
 
@@ -262,34 +296,35 @@ class _Certification:
             if finding.block in self.blocks:
                 self._leave_out(finding.block, "the log contradicts it", f" {finding}")
 
-    def _obstacle(self, block: SideInformation, may_program: bool) -> str | None:
-        if isinstance(block, LowDimensional):
-            return "it is not linear"
-        if block.groups(self.sample.center) is not None:
-            return "it links pairs, and the certificate bounds each pair alone"
-        if not may_program:
-            return "it needs linear programs, and `solver` does not list `highs`"
-        from ibe_opt.theory.row_programs import obstacle
-
-        rivals = [other for other in self.blocks.values() if _needs_program(other)]
-        return obstacle(block, self.sample, self.limits.rest > 0, priced=self._is_priced(rivals))
-
-    def _is_priced(self, blocks: list[SideInformation]) -> bool:
-        return pricing_pays(blocks, self.sample, self.limits.rest > 0)
-
     def _leave_out(self, name: str, reason: str, detail: str = "") -> None:
         del self.blocks[name]
         self.left_out.append(f"Not assumed: {name}, because {reason}.")
         self.notes.append(f"The certificate leaves out {name}, because {reason}.{detail}")
 
-    def _nature(self, cores: int) -> CredibleNature:
-        radius, programs = knowledge.radii(self.sample, list(self.blocks.values())), None
-        if self.programmed:
-            from ibe_opt.theory.priced_programs import PricedPrograms
-            from ibe_opt.theory.row_programs import RowPrograms
+    def _narrow(self) -> None:
+        """Keep the log's limits within the blocks' enclosures."""
+        sample, limits, blocks = self.sample, self.from_log, list(self.blocks.values())
+        floor, cap = box.entry_bounds(sample.center, blocks)
+        self.limits = replace(
+            limits,
+            lower=limits.lower if floor is None else np.maximum(limits.lower, floor[sample.origin]),
+            upper=limits.upper if cap is None else np.minimum(limits.upper, cap[sample.origin]),
+            rest=np.minimum(limits.rest, box.unstored_mass(sample.center, blocks, self.smoothing)[sample.pairs]),
+        )
 
-            blocks = [self.blocks[name] for name in self.programmed]
-            kind = PricedPrograms if self._is_priced(blocks) else RowPrograms
-            programs = kind(self.sample, blocks, self.limits, radius)
-        assured = replace(self.sample, center=self.sample.assured_model)
-        return CredibleNature(assured, self.limits, radius, self.unlisted, programs, cores)
+    def _cut(self, without: Sequence[str] = ()) -> Cut:
+        """A program has no use for the radius that its own blocks imply."""
+        radii = [self.radii[name] for name in self.blocks if name not in without]
+        return Cut(self.sample, self.limits, np.minimum.reduce([np.ones(len(self.sample.pairs)), *radii]))
+
+    def _may_cost_infinitely(self) -> bool:
+        return bool(np.isneginf(self.unlisted.by_row[self.limits.rest > 0]).any())
+
+    def _guess(self) -> Floats:
+        """What each state is worth on arrival, by the enclosures alone."""
+        mdp = self.sample.center
+        with suppress(Conflict, value_bounds.Unbounded):
+            if not self._may_cost_infinitely():
+                nature = CredibleNature(self._cut(), self.unlisted, [], self.cores)
+                return mdp.discount * value_bounds.floor(nature, self.policy, None).values
+        return np.zeros(mdp.n_states)

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.planning.nature import ROUNDING, Nature, Rows
-from ibe_opt.solvers.fast.certificate import Caps, first_outside, worst_rows
+from ibe_opt.solvers.fast.certificate import Caps, worst_rows
 from ibe_opt.theory.confidence_sets import Limits, nested_totals
-from ibe_opt.theory.knowledge import Conflict
-from ibe_opt.theory.sample import Sample
+from ibe_opt.theory.cut import Conflict, Cut, CutSets
 from ibe_opt.theory.unlisted_rewards import UnlistedRewards
-
-if TYPE_CHECKING:
-    from ibe_opt.theory.priced_programs import PricedPrograms
-    from ibe_opt.theory.row_programs import RowPrograms
 
 _ENTRIES_PER_THREAD = 50_000
 _TOLERATED = 1e-9
@@ -25,19 +22,12 @@ _TOLERATED = 1e-9
 class CredibleNature(Nature):
     """Each row ends with its rest, which goes to the worst state that the row does not store.
 
-    A row with a linear program takes the greater of two lower bounds, since both hold.
+    A row that `programs` also bound takes the greatest of its floors, since all of them hold.
     """
 
-    def __init__(
-        self,
-        sample: Sample,
-        limits: Limits,
-        radius: Floats,
-        unlisted: UnlistedRewards,
-        programs: RowPrograms | PricedPrograms | None,
-        cores: int,
-    ) -> None:
-        self.mdp, self.sample, self.programs = sample.center, sample, programs
+    def __init__(self, cut: Cut, unlisted: UnlistedRewards, programs: Sequence[CutSets], cores: int) -> None:
+        sample, limits, radius = cut.sample, cut.limits, cut.radius
+        self.mdp, self.sample, self.programs, self.unlisted = sample.assured_model, sample, programs, unlisted
         kernel, n_rows = sample.kernel, len(sample.pairs)
         self.threads = 1 if programs else max(1, min(cores, kernel.nnz // _ENTRIES_PER_THREAD))
         self.row_of = np.zeros(self.mdp.kernel.shape[0], dtype=np.int32)
@@ -57,14 +47,12 @@ class CredibleNature(Nature):
         self.longest = int(np.diff(indptr).max())
         self.order = np.arange(indptr[-1], dtype=np.int32)
         self.masses, self.means = np.empty(indptr[-1]), np.empty(n_rows)
-        self.programmed: dict[int, tuple[Ints, Floats]] = {}
+        # By row: 0 for the caps' own floor, or the number, from 1, of the programs that gave a greater one.
+        self.winners = np.zeros(n_rows, dtype=np.intp)
 
     def face(self, values: Floats, discount: float) -> None:
         self.worth = discount * values
-        arriving, kernel = self.worth + self.arrival, self.sample.kernel
-        count = min(self.longest, len(arriving))
-        worst = np.argpartition(arriving, count - 1)[:count]
-        destinations = first_outside(kernel.indptr, kernel.indices, worst[np.argsort(arriving[worst])])
+        destinations = self.unlisted.worst_outside(self.sample.kernel, self.worth)
         self.states[self.rests] = destinations
         self.rewards[self.rests] = self.rest_rewards + self.arrival[destinations]
         self.outcomes = self.worth.take(self.states)
@@ -74,26 +62,21 @@ class CredibleNature(Nature):
         rows = self.row_of[pairs]
         if (short := worst_rows(self.caps, rows, self.outcomes, self.order, self.masses, self.means)) >= 0:
             raise Conflict(self.sample.pairs[short])
-        if self.programs is not None:
-            for row in self.programs.rows.keys() & rows.tolist():
-                mean, states, masses = self.programs.worst(row, self.worth)
-                self.programmed.pop(row, None)
-                if mean > self.means[row]:
-                    self.means[row], self.programmed[row] = mean, (states, masses)
+        self.winners[rows] = 0
+        for number, programs in enumerate(self.programs, 1):
+            floors = programs.floors(rows, self.worth)
+            greater = floors > self.means[rows]
+            self.means[rows[greater]], self.winners[rows[greater]] = floors[greater], number
         out[:] = self.means[rows]
 
     def rows(self, pairs: Ints) -> Rows:
         assert len(pairs) == len(self.means), "Without a horizon the policy uses every row."
         indptr, states, masses = self.caps.indptr, self.states, self.masses
-        if self.programmed:
-            parts = [
-                self.programmed.get(row, own)
-                for row, own in enumerate(
-                    zip(np.split(states, indptr[1:-1]), np.split(masses, indptr[1:-1]), strict=True)
-                )
-            ]
-            states, masses = (np.concatenate(column) for column in zip(*parts, strict=True))
-            indptr = np.cumsum([0, *(len(part[0]) for part in parts)])
+        if self.winners.any():
+            own = sparse.csr_array((masses, states, indptr), self.sample.kernel.shape)
+            found = sparse.vstack([own, *(programs.masses() for programs in self.programs)], format="csr")
+            chosen = found[self.winners * len(pairs) + np.arange(len(pairs))]
+            indptr, states, masses = chosen.indptr, chosen.indices, chosen.data
         return Rows(indptr.astype(np.uint32), states.astype(np.uint32), masses.copy())
 
     def movable(self, pairs: Bools) -> Bools:

@@ -16,7 +16,7 @@ from ibe_opt.errors import InputError, check_choice
 from ibe_opt.estimation.counts import aligned
 from ibe_opt.estimation.support import centered
 from ibe_opt.mdp import MDP, Support
-from ibe_opt.models.parameters import Listed, by_pair, is_by_pair
+from ibe_opt.models.parameters import by_pair
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.rewards import Rewards
 
@@ -140,20 +140,6 @@ class Sample:
     def of_pairs(self, parameter: Any) -> Floats:
         """A number or an (S, A) array, for each row."""
         return by_pair(parameter, self.center)[self.pairs]
-
-    def outside(self, parameter: Any, operation: np.ufunc) -> Floats:
-        """The sum or the maximum of a bound by transition, over the states that each row does not store."""
-        if is_by_pair(parameter, self.center):
-            named, elsewhere = csr_array(self.kernel.shape), self.of_pairs(parameter)
-        elif isinstance(parameter, Listed):
-            named, elsewhere = parameter.matrix[self.pairs], np.full(len(self.pairs), parameter.elsewhere)
-        else:
-            named = csr_array(np.reshape(parameter, self.center.kernel.shape)[self.pairs])
-            elsewhere = np.zeros(len(self.pairs))
-        beyond = self.lacks(named)
-        unnamed = self.n_outside - entries.reduce_rows(named, beyond)
-        others = np.where(unnamed > 0, elsewhere, 0.0) * (unnamed if operation is np.add else 1)
-        return operation(entries.reduce_rows(named, np.where(beyond, named.data, 0.0), operation), others)
 
     def lacks(self, matrix: csr_array) -> Bools:
         """Which entries of a matrix with these rows are not stored here."""

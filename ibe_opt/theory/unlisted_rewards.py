@@ -4,11 +4,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ibe_opt import entries
-from ibe_opt.arrays import Bools, Floats
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.mdp import MDP
 from ibe_opt.rewards import Rewards
+from ibe_opt.solvers.fast.certificate import first_outside
 from ibe_opt.theory.sample import Sample
 
 
@@ -22,6 +24,13 @@ class UnlistedRewards(NamedTuple):
     by_state: Floats
     assumed: Bools
     least: float
+
+    def worst_outside(self, kernel: csr_array, worth: Floats) -> Ints:
+        """For each row of `kernel`, the state that it does not store with the least reward + `worth`."""
+        arriving = worth + self.by_state
+        count = min(int(np.diff(kernel.indptr).max()) + 1, len(arriving))
+        worst = np.argpartition(arriving, count - 1)[:count]
+        return first_outside(kernel.indptr, kernel.indices, worst[np.argsort(arriving[worst])])
 
 
 def stated_range(mdp: MDP) -> tuple[float, float]:
@@ -51,12 +60,13 @@ def unlisted_rewards(sample: Sample) -> UnlistedRewards:
     return UnlistedRewards(np.where(by_row < 1e299, by_row, least), by_state, assumed, least)
 
 
-def with_every_state(mdp: MDP, pairs: Bools) -> MDP:
-    """`mdp`, storing every state in `pairs`. The least reward stands in for any that it does not give."""
-    kernel = entries.filled(mdp.kernel, pairs)
-    rewards = mdp.rewards.at(entries.entry_rows(kernel), kernel.indices)
-    unknown = ~np.isfinite(rewards) & entries.spread(kernel, pairs)
-    if not unknown.any():
+def with_states(mdp: MDP, pairs: Ints, states: Ints, stand_in: float | None = None) -> MDP:
+    """`mdp`, also storing `states` in `pairs`; both are sorted. Rewards that it does not give get a `stand_in`."""
+    marked = np.bincount(pairs, minlength=mdp.kernel.shape[0])
+    added = np.ones(len(pairs) * len(states)), np.tile(states, len(pairs)), np.append(0, marked.cumsum()) * len(states)
+    kernel = entries.widened(mdp.kernel, entries.from_parts(*added, mdp.kernel.shape))
+    rewards = mdp.rewards.on(kernel)
+    if not (unknown := ~np.isfinite(rewards) & entries.spread(kernel, marked > 0)).any():
         return mdp.with_kernel(kernel)
-    rewards[unknown] = stated_range(mdp)[0]
+    rewards[unknown] = stated_range(mdp)[0] if stand_in is None else stand_in
     return replace(mdp, kernel=kernel, rewards=Rewards(listed=entries.with_data(kernel, rewards)))

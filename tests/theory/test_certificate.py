@@ -211,6 +211,11 @@ class EverySuccessorIsLikely(ibe.SideInformation):
         block.floor = pyo.Constraint(q.index_set(), rule=lambda _, j: q[j] >= 0.05)
 
 
+class FarFromEven(ibe.SideInformation):
+    def build(self, block, q, row):
+        block.floor = pyo.Constraint(expr=sum(q[j] ** 2 for j in q) >= 0.9)
+
+
 class WiderBall(ibe.TotalVariation):
     def build(self, block, q, row):
         ibe.TotalVariation(2 * self.radius).build(block, q, row)
@@ -219,16 +224,38 @@ class WiderBall(ibe.TotalVariation):
 @pytest.mark.parametrize(
     ("block", "options", "reason"),
     [
-        (KlBall(0.1), {}, "not linear"),
-        (ibe.LowDimensional([0, 1]), {}, "not linear"),
+        (KlBall(0.1), {"solver": "highs"}, "is nonlinear"),
+        (FarFromEven(), {}, "does not show that its set is convex"),
         (EverySuccessorIsLikely(), {}, "depends on which successors are listed"),
-        (ibe.Moment(0.01, [0, 1]), {"solver": "fast"}, "does not list `highs`"),
     ],
 )
 def test_a_block_that_cannot_be_used_soundly_is_left_out(block, options, reason):
     certificate = ibe.lower_bound(leaky_source(), STAYS, [0, 0], [block], **options)
     assert certificate.values == pytest.approx(ibe.lower_bound(leaky_source(), STAYS, [0, 0]).values)
     assert any(line.startswith("Not assumed") and reason in line for line in certificate.assumptions)
+
+
+def test_a_block_without_a_program_still_counts_through_its_enclosure():
+    certificate = ibe.lower_bound(leaky_source(), STAYS, [0, 0], [ibe.LowDimensional([0, 1])])
+    assert certificate.values[0] == pytest.approx(10)
+    assert "uses low_dimensional only through the bounds it implies" in certificate.notes[0]
+    assert "The target satisfies low_dimensional around the source." in certificate.assumptions
+
+
+def test_smoothing_keeps_the_leak_open_under_a_divergence():
+    def value(**options):
+        return ibe.lower_bound(leaky_source(), STAYS, [0, 0], [ibe.KullbackLeibler(0.5)], **options).values[0]
+
+    assert value() == pytest.approx(10)
+    assert value(smoothing=0.01) == pytest.approx(ibe.lower_bound(leaky_source(), STAYS, [0, 0]).values[0])
+
+
+def test_dropping_forbidden_moves_is_listed_as_an_assumption():
+    counts, closed = [[[50, 1]], [[0, 50]]], [ibe.DensityRatio(2)]
+    assert ibe.lower_bound(leaky_source(), counts, [0, 0], closed).values[0] < 6
+    certificate = ibe.lower_bound(leaky_source(), counts, [0, 0], closed, impossible="drop")
+    assert certificate.values[0] == pytest.approx(10)
+    assert any("errors of recording" in line for line in certificate.assumptions)
 
 
 def test_a_subclass_is_read_from_its_own_constraints():
@@ -253,7 +280,7 @@ def test_a_large_sparse_model_stays_sparse():
         {"confidence": 95},
         {"confidence": None},
         {"tolerance": 0},
-        {"solver": "ipopt"},
+        {"solver": "simplex"},
         {"support": "some"},
         {"smoothing": 2},
         {"policy": [0, 1]},

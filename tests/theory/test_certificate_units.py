@@ -1,9 +1,12 @@
-"""Without a tolerance, a certificate scales with the rewards."""
+"""A certificate scales with the rewards, and does not depend on the units of a block's own numbers."""
 
 import numpy as np
+import pyomo.environ as pyo
 import pytest
 
 import ibe_opt as ibe
+from ibe_opt.theory.programs import Programs
+from tests.theory.helpers import draw, random_rows
 
 KNOWLEDGE = {
     "none": lambda states, k: [],
@@ -30,3 +33,44 @@ def test_the_bound_scales_and_keeps_its_notes(name, discount, horizon):
         other = certified(factor)
         assert other.values / factor == pytest.approx(base.values, abs=1e-6)
         assert other.notes == base.notes
+
+
+IN_UNITS = {
+    "value-aware": lambda points, k: ibe.ValueAwareWasserstein(0.05 * k),
+    "transport": lambda points, k: ibe.Wasserstein(0.05 * k, points * k),
+    "moments": lambda points, k: ibe.Moment([0.02 * k, 0.02 / k], (points + 1e3) * [k, 1 / k]),
+}
+
+
+@pytest.mark.parametrize("route", ["fast", "highs", "priced"])
+@pytest.mark.parametrize("name", IN_UNITS)
+def test_rewards_and_features_of_any_scale_give_one_bound(name, route, monkeypatch):
+    monkeypatch.setattr(Programs, "_priced_size", lambda *_: 0 if route == "priced" else np.inf)
+    rng = np.random.default_rng(1)
+    kernel, rewards, points = random_rows(rng, 7, 1, 0.4), rng.normal(size=(7, 1)), rng.normal(size=(7, 2))
+    counts, solver = draw(rng, kernel, 40), "highs" if route == "priced" else route
+
+    def certified(k, blocks):
+        source = ibe.MDP.from_arrays(kernel, rewards * k, discount=0.9)
+        return ibe.lower_bound(source, counts, [0] * 7, blocks, solver=solver).values / k
+
+    base = certified(1, IN_UNITS[name](points, 1))
+    assert base.mean() > certified(1, []).mean() + 0.1
+    for k in (1e-9, 1e-4, 1e5, 1e9):
+        assert certified(k, IN_UNITS[name](points, k)) == pytest.approx(base, abs=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["fast", "highs"])
+@pytest.mark.parametrize("is_bounded", [True, False])
+@pytest.mark.parametrize("k", [1e-15, 1e-12, 1.0, 1e12])
+def test_a_tiny_coefficient_on_a_huge_variable_counts(k, is_bounded, solver):
+    class AtMostHalf(ibe.SideInformation):
+        def build(self, block, q, row):
+            block.z = pyo.Var(bounds=(0, 0.5 / k if is_bounded else None))
+            block.size = pyo.Constraint(expr=block.z <= 0.5 / k)
+            block.cap = pyo.Constraint(expr=q[2] <= k * block.z)
+
+    costs = np.broadcast_to([0.0, 1.0, 5.0], (3, 1, 3))
+    source = ibe.MDP.from_arrays(np.full((3, 1, 3), 1 / 3), costs=costs, discount=0.9)
+    # Half the mass goes to the dearest state, and half to the next.
+    assert ibe.lower_bound(source, None, [0] * 3, [AtMostHalf()], solver=solver).value == pytest.approx(30)

@@ -5,9 +5,8 @@ from scipy import sparse
 
 import ibe_opt as ibe
 from ibe_opt.estimation.distances import distance
-from ibe_opt.theory import certificate as certifying
-from ibe_opt.theory.program_sizes import pricing_pays
-from ibe_opt.theory.sample import Sample
+from ibe_opt.rewards import Rewards
+from ibe_opt.theory.programs import Programs
 from tests.theory.helpers import draw, random_rows
 
 STATES, ACTIONS = 7, 2
@@ -48,9 +47,9 @@ def random_problem(seed):
 @pytest.mark.parametrize("seed", range(24))
 def test_pricing_gives_the_bound_of_the_whole_programs(seed, monkeypatch):
     problem = random_problem(seed)
-    monkeypatch.setattr(certifying, "pricing_pays", lambda *_: True)
+    monkeypatch.setattr(Programs, "_priced_size", lambda *_: 0)
     priced = ibe.lower_bound(*problem, tolerance=1e-8)
-    monkeypatch.setattr(certifying, "pricing_pays", lambda *_: False)
+    monkeypatch.setattr(Programs, "_priced_size", lambda *_: np.inf)
     whole = ibe.lower_bound(*problem, tolerance=1e-8)
     assert priced.assumptions == whole.assumptions
     assert priced.values == pytest.approx(whole.values, abs=1e-6)
@@ -67,7 +66,7 @@ def test_a_model_too_large_for_whole_programs_keeps_its_block():
 
 
 def test_short_rows_without_a_rest_measure_only_their_own_successors(monkeypatch):
-    monkeypatch.setattr(certifying, "pricing_pays", lambda *_: True)
+    monkeypatch.setattr(Programs, "_priced_size", lambda *_: 0)
     # Half of each row stays, and half moves up. The radius moves 0.1 back down, which the ratio allows.
     size = 50
     kernel = (np.eye(size) + np.roll(np.eye(size), 1, axis=1))[:, None] / 2
@@ -77,13 +76,11 @@ def test_short_rows_without_a_rest_measure_only_their_own_successors(monkeypatch
     assert certificate.values[:-1] == pytest.approx(np.arange(size - 1) + 0.4, abs=1e-6)
 
 
-class Tighter(ibe.Moment):
-    pass
-
-
-@pytest.mark.parametrize("second", [ibe.ValueAwareWasserstein(1.0), Tighter(1.0, np.arange(300))])
-def test_a_second_transport_block_or_a_subclass_is_never_priced(second):
-    source = ibe.MDP.from_arrays(sparse.eye_array(300), discount=0.5)
-    sample, ball = Sample.of(source, None, (), "possible", 0.0), ibe.Wasserstein(1.0, np.arange(300))
-    assert pricing_pays([ball], sample, np.ones(300, bool))
-    assert not pricing_pays([ball, second], sample, np.ones(300, bool))
+def test_two_transport_blocks_that_are_too_large_to_build_each_get_a_flow():
+    # One ball is the tighter at the even states, and the other at the odd ones.
+    size = 1100
+    line, is_even = np.arange(size), np.arange(size)[:, None] % 2 == 0
+    source = ibe.MDP.from_arrays(sparse.eye_array(size), Rewards(by_arrival=line + 0.0), discount=1, horizon=1)
+    blocks = [ibe.Wasserstein(np.where(is_even, 0.1, 0.9), line), ibe.ValueAwareWasserstein(0.5, line)]
+    values = ibe.lower_bound(source, None, np.zeros(size, int), blocks).values
+    assert values[1:] == pytest.approx((line - np.where(is_even[:, 0], 0.1, 0.5))[1:], abs=1e-6)

@@ -1,7 +1,8 @@
 """Values that are provably no greater than a policy's, given an operator T that never exceeds the target's.
 
-With a discount γ below 1, any V gives the floor T·V + γ·min(T·V − V)/(1 − γ), so stopping early loses only
-tightness. At discount 1, a V with V ≤ T·V is a floor if it is at most 0 wherever nature can idle for ever.
+The planner's error bounds rest on the last sweep alone, so they hold for any such T. Its proof at discount 1 does
+not: that gathers nature's rows into one fixed set, and here each order of the values allows other rows. Instead, a V
+with V ≤ T·V is a floor if it is at most 0 wherever nature can idle for ever.
 """
 
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.planning.accuracy import Absolute, Relative
 from ibe_opt.planning.bellman import Following
+from ibe_opt.planning.discounted import iterate
 from ibe_opt.planning.finite import solve_finite
 from ibe_opt.planning.linear import ChainSolver
 from ibe_opt.planning.nature import Rows
@@ -20,12 +22,14 @@ from ibe_opt.theory.credible_nature import CredibleNature
 
 _MOST_ROUNDS = 300
 _PATIENCE = 10
+# Programs are solved only so exactly, and each sweep over them is dear.
+_MOST_STALLS = 4
 _NEGLIGIBLE_MASS = 1e-12
 # A value of this many rewards counts as unbounded.
 _ENDLESS = 1e10
 _NEARLY_ONE = 1 - 1e-6
 # Without a tolerance, the least and the most that one may be, as shares of the values.
-_DISCOUNTED_SHARES, _TOTAL_SHARES = (1e-14, 1e-7), (1e-10, 1e-6)
+_TOTAL_SHARES = 1e-10, 1e-6
 
 
 class Floor(NamedTuple):
@@ -46,13 +50,13 @@ class Unbounded(Exception):
 def floor(nature: CredibleNature, policy: Any, tolerance: float | None) -> Floor:
     """`policy` is as `policy.checked_policy` returns it. Without a `tolerance`, accuracy follows the values' size."""
     mdp = nature.mdp
-    steps = policy if policy.ndim == (3 if policy.dtype.kind == "f" else 2) else None
-    operator = Following(nature, mdp.discount, policy if steps is None else steps[0])
     if mdp.horizon is not None:
+        steps = policy if policy.ndim == (3 if policy.dtype.kind == "f" else 2) else None
+        operator = Following(nature, mdp.discount, policy if steps is None else steps[0])
         solved = solve_finite(operator, mdp.horizon, Absolute(np.inf), steps)
         values, gap = solved.values - solved.error_bound, 2 * solved.error_bound
     elif mdp.discount < 1:
-        values, gap = _discounted(operator, tolerance)
+        values, gap = _discounted(nature, mdp.discount, policy, tolerance)
     else:
         values, gap = _total(nature, policy, tolerance), 0.0
     if nature.least_reward >= 0:
@@ -60,29 +64,11 @@ def floor(nature: CredibleNature, policy: Any, tolerance: float | None) -> Floor
     return Floor(np.where(mdp.terminal, 0.0, values), gap)
 
 
-def _discounted(operator: Following, tolerance: float | None) -> Floor:
-    """Policy iteration for nature. T is not concave, so that can cycle, and then plain sweeps take over for a while."""
-    discount = operator.discount
-    future, solver = 1 / (1 - discount), ChainSolver(discount, operator.nature.threads)
-    relative = Relative(operator.nature)
-    best, least, stalls = np.full(len(operator.values), -np.inf), np.inf, 0
-    for _ in range(_MOST_ROUNDS):
-        sweep = operator.sweep()
-        span = sweep.high - sweep.low
-        np.maximum(best, operator.values + sweep.residual + future * (discount * sweep.low - sweep.error), out=best)
-        stalls += span > 0.9 * least
-        stalls -= stalls > 0 and span < 0.1 * least
-        least = min(least, span)
-        aim = tolerance or relative.between(best, *_DISCOUNTED_SHARES)
-        if discount * future * span <= aim or span <= 4 * sweep.error or stalls > 2 * _PATIENCE:
-            break
-        if stalls > _PATIENCE:
-            for _ in range(2 ** (stalls - _PATIENCE)):
-                operator.move(sweep.residual)
-                sweep = operator.sweep()
-        wanted = max(aim / future / 4, sweep.error, (sweep.high - sweep.low) * 1e-3)
-        operator.move(solver.solve(operator.chain(), sweep.residual, wanted))
-    return Floor(best, future * (discount * least + 2 * sweep.error))
+def _discounted(nature: CredibleNature, discount: float, policy: Any, tolerance: float | None) -> Floor:
+    operator, accuracy = Following(nature, discount, policy), Absolute(tolerance / 2) if tolerance else Relative(nature)
+    sweep = iterate(operator, accuracy, most_stalls=_MOST_STALLS if nature.programs else None)
+    values = operator.values + sweep.residual + (discount * sweep.low - sweep.error) / (1 - discount)
+    return Floor(values, (discount * (sweep.high - sweep.low) + 2 * sweep.error) / (1 - discount))
 
 
 def _total(nature: CredibleNature, policy: Any, tolerance: float | None) -> Floats:
@@ -93,7 +79,7 @@ def _total(nature: CredibleNature, policy: Any, tolerance: float | None) -> Floa
         return values
     if values is None or values.min() < -(tolerance or Relative(nature).between(values, *_TOTAL_SHARES)):
         # Nature can drag the process out until the tolls add up. Without losses, any discount gives a floor too.
-        patient = _discounted(Following(nature, _NEARLY_ONE, policy), tolerance).values
+        patient = _discounted(nature, _NEARLY_ONE, policy, tolerance).values
         values = patient if values is None else np.maximum(values, patient)
     return values
 
