@@ -11,7 +11,7 @@ from scipy.sparse import csgraph, csr_array
 
 from ibe_opt import entries, progress
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.errors import MissingExtraError
+from ibe_opt.errors import MissingExtraError, SolverError
 from ibe_opt.solvers import likelihood_ipopt
 from ibe_opt.solvers.compiler.batch import PENALTY, Numbers
 from ibe_opt.solvers.compiler.pairs import Compiler, Piece
@@ -22,6 +22,8 @@ from ibe_opt.solvers.likelihood_nlp import NEGLIGIBLE, UnitProblem, binding, cle
 
 # On the log-likelihood per sample of one pair: what the engine aims for, and the proven gap that is accepted.
 _TOLERANCE, _ACCEPTED = 1e-11, 1e-9
+# What is still far below any log's noise, and stands where Ipopt is missing or does no better.
+_USABLE = 1e-5
 # Numbers in the solutions that are held at once.
 _HELD = 2_000_000
 
@@ -75,13 +77,14 @@ class GeneralSolver:
         self.problem, self.out, self.options, self.jobs, self.scheduler = problem, out, options, jobs, scheduler
         self.compiler = compiler_of(problem, jobs)
         self.tight: Bools = np.zeros((len(problem.blocks), len(problem.samples)), dtype=bool)
+        self._gaps = np.full(len(problem.samples), np.inf)
 
     def by_ipopt(self, todo: list[Piece] | None = None) -> None:
         todo = list(pieces(self.compiler, self.problem.pairs)) if todo is None else todo
         for pairs, places, rows, tight in likelihood_ipopt.solve(
             self.problem, todo, options=self.options, jobs=self.jobs, scheduler=self.scheduler
         ):
-            self.out[places], self.tight[:, pairs] = rows, tight
+            self.out[places], self.tight[:, pairs], self._gaps[pairs] = rows, tight, 0.0
 
     def by_engine(self) -> None:
         """Raises `Unsuited` for a set that is not shown to be convex. Rows that it cannot finish go to Ipopt."""
@@ -93,9 +96,14 @@ class GeneralSolver:
                 advance(piece.pairs.size)
         try:
             self.by_ipopt(left)
-        except MissingExtraError as missing:
-            place = self.problem.mdp.describe(left[0].pairs[0, 0])
-            raise MissingExtraError(f"{place}: the fast solver did not converge. {missing}") from missing
+        except (MissingExtraError, SolverError) as error:
+            pairs = np.concatenate([piece.pairs.ravel() for piece in left])
+            if not len(pairs := pairs[self._gaps[pairs] > _USABLE]):
+                return
+            if isinstance(error, SolverError):
+                raise
+            place = self.problem.mdp.describe(pairs[0])
+            raise MissingExtraError(f"{place}: the fast solver did not converge. {error}") from error
 
     def _solve(self, piece: Piece) -> list[int]:
         """Returns the lanes that remain."""
@@ -127,13 +135,10 @@ class GeneralSolver:
             self.out[unit.entries], self.tight[:, piece.pairs[0]] = unit.answer, False
             return True
         unit.fix_zeros(unit.columns)
-        bounds = {
-            name: Numbers.same(
-                np.append(getattr(unit.program, name)[:size], getattr(piece.batch, name).at(0)[size:]), 1
-            )
-            for name in ("lower", "upper")
-        }
-        form = engine.StandardForm(replace(piece.batch, **bounds), unit.center[None], for_estimation=True)  # type: ignore[arg-type]
+        lower, upper = piece.batch.lower.at(0), piece.batch.upper.at(0)
+        lower[:size], upper[:size] = unit.program.lower[:size], unit.program.upper[:size]
+        narrowed = replace(piece.batch, lower=Numbers.same(lower, 1), upper=Numbers.same(upper, 1))
+        form = engine.StandardForm(narrowed, unit.center[None], for_estimation=True)
         solved, rows = self._attempt(
             form, piece, np.zeros(1, int), unit.data[None], unit.ties[None], unit.penalty_weight
         )
@@ -155,6 +160,7 @@ class GeneralSolver:
             form, lanes, costs, (data, ties), tolerance=count * _TOLERANCE, width=width, jobs=self.jobs
         )
         self.out[places] = rows = cleaned(self.problem, piece, lanes, x[:, : batch.size], data, ties)
+        self._gaps[piece.pairs[lanes]] = gaps[:, None] / count
         if len(self.problem.blocks) > 1:
             self.tight[:, piece.pairs[lanes]] = binding(piece, lanes, form.activities(x), len(self.tight))
         return gaps <= count * _ACCEPTED, rows

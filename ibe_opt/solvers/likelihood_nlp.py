@@ -24,6 +24,14 @@ from ibe_opt.solvers.program import OBJECTIVE, Program, stack
 _SCALE = 1e3
 NEGLIGIBLE = 1e-9
 _BINDS = 1e-7
+# `tol` is relative to the multipliers, so one unit without an interior would loosen it for its whole stack.
+_OPTIONS = {
+    "nlp_scaling_method": "none",
+    "tol": 2e-10,
+    "compl_inf_tol": 1e-8,
+    "acceptable_compl_inf_tol": 1e-6,
+    "bound_mult_init_val": _SCALE,
+}
 
 
 def weights_of(problem: Likelihood, pairs: Ints, places: Ints, has_penalty: bool) -> tuple[Floats, Floats, Floats]:
@@ -80,9 +88,13 @@ def binding(piece: Piece, lanes: Ints, activities: Floats, n_blocks: int) -> Boo
     order = np.argsort(keys, kind="stable")
     found, starts = np.unique(keys[order], return_index=True)
     binds = np.zeros((len(lanes), n_blocks * piece.pairs.shape[1]), dtype=bool)
+
+    def has(marked: Bools) -> Bools:
+        return np.logical_or.reduceat(marked[:, stated[order]], starts, axis=1)
+
     if len(found):
-        binds[:, found] = np.logical_or.reduceat(is_tight[:, stated[order]], starts, axis=1)
-        binds[:, found] |= np.logical_and.reduceat(is_equation[:, stated[order]], starts, axis=1)
+        binds[:, found] = has(is_tight)
+        binds[:, found] |= has(is_equation) & ~has(~is_equation & (np.isfinite(lower) | np.isfinite(upper)))
     return binds.reshape(len(lanes), n_blocks, -1).swapaxes(0, 1)
 
 
@@ -212,7 +224,7 @@ def _solve_alone(unit: UnitProblem, options: Mapping[str, Any] | None) -> None:
 
 
 def _solve_stack(units: Sequence[UnitProblem], options: Mapping[str, Any] | None) -> None:
-    options = {"nlp_scaling_method": "none", "tol": 2e-10, "bound_mult_init_val": _SCALE, **(options or {})}
+    options = {**_OPTIONS, **(options or {})}
     cuts = np.cumsum([len(unit.program.lower) for unit in units])[:-1]
     answer = ipopt.minimise(stack([unit.with_objective(unit.ties) for unit in units]), options)
     parts = np.split(answer.x, cuts)

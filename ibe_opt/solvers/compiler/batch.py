@@ -138,6 +138,25 @@ class Batch:
         numbers = {name: Numbers.same(vector, 1) for name, vector in vectors.items()}
         return cls(size, entries.entry_rows(matrix), matrix.indices, terms=terms, owners=owners, roles=roles, **numbers)
 
+    @classmethod
+    def on_probabilities(cls, rows: Ints, lower: Numbers, upper: Numbers, start: Numbers, owner: int) -> Batch:
+        """Bounds on sums of probabilities. `rows` says which sum holds each."""
+        lanes, size, count = len(start.table), len(rows), len(lower.shared)
+        return cls(
+            size=size,
+            rows=rows,
+            columns=np.arange(size),
+            coefficients=Numbers.same(np.ones(size), lanes),
+            row_lower=lower,
+            row_upper=upper,
+            lower=Numbers.same(np.zeros(size), lanes),
+            upper=Numbers.same(np.full(size, np.inf), lanes),
+            start=start,
+            terms=(),
+            owners=np.full(count, owner),
+            roles=np.full(count, CONSTRAINT),
+        )
+
     @property
     def n_lanes(self) -> int:
         return len(self.lower.table)

@@ -18,16 +18,22 @@ class Bench:
         self.model: pyo.ConcreteModel | None = None
 
     def listing(self, keys: list[int], row: Row) -> Listing:
-        """Every row must have equally many `keys`."""
+        """Every row must have equally many `keys`. The listing's components keep their names until the next call."""
         model, self.model = self.model, None
         if model is None:
             model = pyo.ConcreteModel(name="ibe_opt")
             model.q = pyo.Var(keys, bounds=(0, None))
-        elif keys != list(model.q._data):
+        else:
+            model.del_component(self.name)
+        if keys != list(model.q._data):
             model.q.index_set().set_value(keys)
             model.q._data = dict(zip(keys, model.q._data.values(), strict=True))
             for key, entry in model.q._data.items():
                 entry._index = key
+        # As in a whole model, `q` has values, which a block may use to start its own variables.
+        start = 1 / len(keys)
+        for entry in model.q._data.values():
+            entry._value = start
         model.add_component(self.name, block := pyo.Block(concrete=True))
         attributes = len(vars(model))
         build_blocks(self.build, [(block, model.q, row)])
@@ -36,9 +42,7 @@ class Bench:
         check_components(whole, row)
         listing = Listing(model.q._data.values())
         read_block(listing, block, model.q, 0, whole)
-        if whole is block:
-            model.del_component(block)
-            self.model = model
+        listing.model, self.model = model, model if whole is block else None
         return listing
 
 

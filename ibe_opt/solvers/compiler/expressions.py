@@ -12,6 +12,7 @@ import pyomo.environ as pyo
 from pyomo.core.expr import numeric_expr as nodes
 from pyomo.core.expr.numvalue import native_types
 from pyomo.core.expr.relational_expr import EqualityExpression, InequalityExpression
+from pyomo.core.expr.visitor import identify_variables
 
 from ibe_opt.errors import InputError
 from ibe_opt.solvers.compiler.batch import CONSTRAINT, PENALTY, VECTORS, Batch, Numbers, TermBatch
@@ -25,7 +26,9 @@ _LONGEST_INLINE_SUM = 6
 _ONE = 1.0
 _RELATIONS = (InequalityExpression, EqualityExpression)
 
+# Coefficients by column; and expressions, each with its factor.
 Linear = dict[int, Any]
+Nonlinear = list[tuple[Any, Any]]
 
 
 class Listing:
@@ -123,15 +126,23 @@ class Listing:
     def _add_row(self, component: Any, body: Any, lower: Any, upper: Any, role: int, inline: bool) -> None:
         """`body` is a sum of (expression, factor)."""
         linear: Linear = {}
-        nonlinear: list[tuple[Any, Any]] = []
+        nonlinear: Nonlinear = []
         try:
             constant = 0.0
             for part, factor in body:
                 constant += self._split(part, factor, linear, nonlinear)
             if not nonlinear:
                 return self._close_row(component, linear, (), constant, (lower, upper), role)
+            if (
+                not linear
+                and role == CONSTRAINT
+                and (ball := self._as_ball(nonlinear, lower - constant, upper - constant))
+            ):
+                (nonlinear, upper), lower, constant, inline = ball, -inf, 0.0, False
+            if not linear and lower == -inf and upper == constant and self._add_zeros(component, nonlinear):
+                return None
             # Where the row is only kept down, or only up, an absolute value has a linear form.
-            side = 0 if inline or not self.size else int(lower == -inf) - int(upper == inf and role != PENALTY)
+            side = 0 if inline else int(lower == -inf) - int(upper == inf and role != PENALTY)
             nonlinear = [term for term in nonlinear if not self._add_absolute(component, *term, side, linear)]
             shaped = [self._term(component, node, weight, inline or not self.size) for node, weight in nonlinear]
         except InputError:
@@ -139,6 +150,30 @@ class Listing:
         except (ValueError, ArithmeticError) as error:
             raise InputError(f"{component.name} cannot be evaluated: {error}") from error
         self._close_row(component, linear, shaped, constant, (lower, upper), role)
+
+    def _add_zeros(self, component: Any, terms: Nonlinear) -> bool:
+        """Write Σ E² ≤ 0 as an equation for each E, if each is linear."""
+        if not all(_exponent(node) == 2 and w > 0 and node.args[0].polynomial_degree() == 1 for node, w in terms):
+            return False
+        for node, _ in terms:
+            self._add_row(component, [(node.args[0], _ONE)], 0.0, 0.0, CONSTRAINT, True)
+        return True
+
+    def _as_ball(self, terms: Nonlinear, lower: Any, upper: Any) -> tuple[Nonlinear, Any] | None:
+        """A bound on a sum of squares, or on its root, as the terms and the cap of a row whose convexity shows."""
+        node, factor = terms[0]
+        if len(terms) > 1 or _exponent(node) != 0.5:
+            return (terms, upper) if lower != -inf and lower <= 0 and _are_positive(terms) else None
+        if not (lower <= 0 <= upper < inf and factor > 0):
+            return None
+        linear: Linear = {}
+        squares: Nonlinear = []
+        constant, radius = self._split(node.args[0], _ONE, linear, squares), upper / factor
+        if linear or constant < 0 or not _are_positive(squares):
+            return None
+        # This gives the row its own slope at its limit, and so its own price.
+        scale = factor / (2 * radius) if radius > 0 else factor
+        return [(square, scale * weight) for square, weight in squares], scale * (radius * radius - constant)
 
     def _close_row(
         self, component: Any, linear: Linear, shaped: Sequence[Any], constant: Any, bounds: tuple[Any, Any], role: int
@@ -176,7 +211,7 @@ class Listing:
         self.start.append(start)
         return len(self.variables) - 1
 
-    def _split(self, node: Any, factor: Any, linear: Linear, nonlinear: list[tuple[Any, Any]]) -> Any:
+    def _split(self, node: Any, factor: Any, linear: Linear, nonlinear: Nonlinear) -> Any:
         """Add `factor`·`node` to the linear part and the nonlinear terms. Returns its constant."""
         operation, constant = operation_of(node), 0.0
         for part in node.args if operation == "sum" else (node,):
@@ -198,7 +233,7 @@ class Listing:
             linear[column] = linear[column] + weight if column in linear else weight
         return constant
 
-    def _split_operation(self, node: Any, factor: Any, linear: Linear, nonlinear: list[tuple[Any, Any]]) -> Any:
+    def _split_operation(self, node: Any, factor: Any, linear: Linear, nonlinear: Nonlinear) -> Any:
         operation, operands = operation_of(node), node.args
         if operation == "sum":
             inner = node
@@ -270,7 +305,7 @@ class Listing:
     def _lift(self, component: Any, node: Any, is_positive: bool) -> int:
         """A new column that equals the sum `node`. Its start is infinite until `Program.started` computes it."""
         linear: Linear = {}
-        nonlinear: list[tuple[Any, Any]] = []
+        nonlinear: Nonlinear = []
         constant = self._split(node, _ONE, linear, nonlinear)
         shaped = [self._term(component, part, weight, True) for part, weight in nonlinear]
         column = self._add_column(None, 0.0 if is_positive else -inf, inf, inf)
@@ -278,10 +313,19 @@ class Listing:
         return column
 
 
+def _exponent(node: Any) -> Any:
+    """The power that `node` takes of its first operand; None if it is no fixed power."""
+    if (operation := operation_of(node)) == "pow" and _is_fixed(node.args[1]):
+        return _value(node.args[1])
+    return 0.5 if operation == "sqrt" else None
+
+
+def _are_positive(terms: Nonlinear) -> bool:
+    return all((_exponent(node) == 2 or operation_of(node) == "abs") and factor > 0 for node, factor in terms)
+
+
 def _has_several(node: Any) -> bool:
     """Whether a sum is over several variables."""
-    from pyomo.core.expr.visitor import identify_variables
-
     return sum(not _is_fixed(part) for part in node.args) > 1 and len(list(identify_variables(node, False))) > 1
 
 

@@ -1,8 +1,11 @@
 """Compiles blocks for many pairs, running each `build` as seldom as gives every pair its own program.
 
 1. A block that `is_positional` is traced once for all the pairs with one number of successors.
-2. Any block is traced once for the pairs with the same successors. One of them is also built alone, as a check.
+2. Any block is traced once for the pairs with the same successors.
 3. The other pairs are built one by one, and those whose programs have one structure are gathered.
+
+All the pairs of a trace take one path through `build`. For a user's block, one of them is also built alone, and the
+trace is kept only if the two programs agree.
 """
 
 from __future__ import annotations
@@ -11,10 +14,7 @@ import logging
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
-from inspect import getattr_static
 from operator import itemgetter
-from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -31,8 +31,10 @@ from ibe_opt.parallel import run_shared_if_long
 from ibe_opt.solvers.compiler.batch import CONSTRAINT, SIMPLEX, Batch, Numbers, intersection, padded
 from ibe_opt.solvers.compiler.bench import Bench, read_block
 from ibe_opt.solvers.compiler.expressions import Listing
+from ibe_opt.solvers.compiler.points import with_points_stated
 from ibe_opt.solvers.compiler.traced_numbers import Number, Trace, Untraceable, with_traced_builtins
 from ibe_opt.solvers.compiler.traced_row import TracedRow
+from ibe_opt.solvers.compiler.type_tests import is_users, tests_types
 from ibe_opt.solvers.program import Program
 
 # A trace costs about as much as building this many pairs; with its check, twice as many.
@@ -44,8 +46,8 @@ _MOST_PAIRS, _FEWEST_PAIRS = 50_000, 16
 _CHUNK_ENTRIES = 5000
 # Coefficients in all the lanes of a batch that is not worth its fixed cost, if there are more than a few such.
 _SMALL_BATCH, _FEW_BATCHES = 2000, 4
-# What these do with a traced number, the trace cannot see.
-_TYPE_TESTS = frozenset({"isinstance", "type", "id", "__class__"})
+# A block that could not be traced so many times running is not tried again.
+_MOST_FAILURES = 3
 
 Parts = list[tuple[Ints, Batch]]
 
@@ -124,11 +126,13 @@ class Compiler:
 
     def describe(self, piece: Piece, row: int) -> str:
         """The pair and the Pyomo component behind a row of a piece, to open a message."""
-        whole, listing = self.together(piece.pairs[0])
-        owner = piece.batch.owners[row]
-        # A block's rows are the same alone as in the whole model.
-        own = np.flatnonzero(whole.batch.owners == owner)[np.count_nonzero(piece.batch.owners[:row] == owner)]
-        return f"{self.mdp.describe(piece.pairs[0, np.asarray(whole.row_pairs)[own]])}: {listing.components[own].name}"
+        if piece.pairs.shape[1] > 1:
+            pair, listing = piece.pairs[0, np.asarray(piece.row_pairs)[row]], self.together(piece.pairs[0])[1]
+            return f"{self.mdp.describe(pair)}: {listing.components[row].name}"
+        owners, pair = piece.batch.owners, int(piece.pairs[0, 0])
+        block, alone = self.blocks[owners[row]], self.row(pair, piece.entries[0])
+        listing = Bench(block.build, self.names[owners[row]]).listing(alone.successors.tolist(), alone)
+        return f"{self.mdp.describe(pair)}: {listing.components[np.count_nonzero(owners[:row] == owners[row])].name}"
 
     def row(self, pair: int, entries: Ints | None = None) -> Row:
         row = Row(self.mdp, pair, order=entries, shared_components=None, frames=self.assembly.frames)
@@ -152,59 +156,68 @@ class _BlockCompiler:
         self.compiler, self.number, self.pairs, self.entries = compiler, number, pairs, entries
         self.block, self.successors = compiler.blocks[number], compiler.mdp.kernel.indices[entries]
         self.bench = Bench(self.block.build, compiler.names[number])
+        self.is_checked = is_users(self.block) or not self.block.is_positional
+        self.fewest = _FEWEST_TRACED * (1 + self.is_checked)
         self.done: Parts = []
 
     def parts(self) -> Parts:
         left = np.arange(len(self.pairs))
-        if self.block.is_positional:
-            left = self._traced(left, is_aligned=False)
-        if len(left) >= _FEWEST_TRACED and not _tests_types(type(self.block)):
-            groups, failures, alone = _classes(self.successors[left].T), 0, []
-            for group in groups:
-                rest = left[group]
-                # A block that could not be traced several times is not tried again.
-                if len(group) >= 2 * _FEWEST_TRACED and failures < 3:
-                    rest = self._traced(rest, is_aligned=True)
-                    failures = failures + 1 if len(rest) == len(group) else 0
-                alone.append(rest)
-            left = np.concatenate(alone)
+        if len(left) >= self.fewest and not tests_types(self.block):
+            left = self._traced_by_successors(
+                self._traced(left, is_aligned=False) if self.block.is_positional else left
+            )
         chunks = np.array_split(left, 1 + left.size * self.entries.shape[1] // _CHUNK_ENTRIES)
         self.bench.model = None
         built = sorted(run_shared_if_long(self._one_by_one, chunks, jobs=self.compiler.jobs), key=itemgetter(0))
-        return _gathered(self.done + [part for _, parts in built for part in parts])
+        center = self.compiler.mdp.kernel.data
+        return [
+            (lanes, with_points_stated(batch, center[self.entries[lanes]]) if batch.terms else batch)
+            for lanes, batch in _gathered(self.done + [part for _, parts in built for part in parts])
+        ]
+
+    def _traced_by_successors(self, lanes: Ints) -> Ints:
+        left, failures = [lanes[:0]], 0
+        for group in _classes(self.successors[lanes].T):
+            rest = lanes[group]
+            if len(group) >= self.fewest and failures < _MOST_FAILURES:
+                rest = self._traced(rest, is_aligned=True)
+                failures = failures + 1 if len(rest) == len(group) else 0
+            left.append(rest)
+        return np.concatenate(left)
 
     def _traced(self, lanes: Ints, *, is_aligned: bool) -> Ints:
         """Trace `lanes` for as long as that pays. Returns those that remain."""
-        fewest = _FEWEST_TRACED * (1 if self.block.is_positional else 2)
-        while len(lanes) >= fewest and (found := self._trace(lanes, Trace(len(lanes), fewest), is_aligned)):
+        while len(lanes) >= self.fewest and (found := self._trace(lanes, is_aligned)):
             kept, batch = found
-            if not self.block.is_positional and not _agree(batch.program(-1), self._alone(lanes[kept[-1]]).single()):
+            if self.is_checked and not _agree(batch.program(-1), self._alone(lanes[kept[-1]]).single()):
                 break
             self.done.append((lanes[kept], batch))
             lanes = np.delete(lanes, kept)
         return lanes
 
-    def _trace(self, lanes: Ints, trace: Trace, is_aligned: bool) -> tuple[Ints, Batch] | None:
-        compiler, entries = self.compiler, self.entries[lanes]
+    def _trace(self, lanes: Ints, is_aligned: bool) -> tuple[Ints, Batch] | None:
+        """The places in `lanes` of those that one run of `build` serves, and their programs."""
+        compiler, entries, trace = self.compiler, self.entries[lanes], Trace(len(lanes), self.fewest)
         receivers = None if compiler.receivers is None else compiler.receivers[entries]
         row = TracedRow(compiler.row(int(self.pairs[0])), trace, self.pairs[lanes], entries, receivers, is_aligned)
         try:
             with PauseGC(), _silence(), np.errstate(all="ignore"):
                 keys = self.successors[lanes[0]].tolist() if is_aligned else list(range(entries.shape[1]))
-                build = with_traced_builtins(getattr_static(self.block, "build")).__get__(self.block)
-                listing = Bench(build, compiler.names[self.number]).listing(keys, row)
+                listing = Bench(with_traced_builtins(self.block.build), self.bench.name).listing(keys, row)
         except (Untraceable, Exception):
             # If the mistake is the block's own, building a pair alone will report it.
             return None
+        finally:
+            kept = trace.end()
         if trace.is_broken:
             return None
         flat = listing.numbers()
-        varying = np.array([place for place, number in enumerate(flat) if type(number) is Number], dtype=np.intp)
-        table = np.array([flat[place].lanes for place in varying]).reshape(len(varying), len(lanes))
-        shared = np.array([0.0 if type(number) is Number else number for number in flat], dtype=np.float64)
-        found = Numbers.of(table.T[trace.lanes])
-        shared[varying] = found.shared
-        return trace.lanes, listing.batch(Numbers(shared, varying[found.varying], found.table), self.number)
+        traced = [place for place, number in enumerate(flat) if type(number) is Number and number.trace is trace]
+        found = Numbers.of(np.array([flat[place].lanes for place in traced]).reshape(-1, len(lanes)).T[kept])
+        for place, number in zip(traced, found.shared.tolist(), strict=True):
+            flat[place] = number
+        numbers = Numbers(np.array(flat, dtype=np.float64), np.array(traced, dtype=np.intp)[found.varying], found.table)
+        return kept, listing.batch(numbers, self.number)
 
     def _alone(self, lane: int) -> Listing:
         row = self.compiler.row(int(self.pairs[lane]), self.entries[lane] if self.block.is_positional else None)
@@ -242,12 +255,8 @@ def _gathered(parts: Parts) -> Parts:
 
 
 def _simplex(center: Floats) -> Batch:
-    lanes, size = center.shape
-    one, ones = Numbers.same([1.0], lanes), np.ones(size)
-    bounds = (Numbers.same(bound * ones, lanes) for bound in (0.0, np.inf))
-    start, pattern = Numbers.of(interior_start(center)), (np.zeros(size, dtype=np.intp), np.arange(size))
-    marks = np.array([SIMPLEX]), np.array([CONSTRAINT])
-    return Batch(size, *pattern, Numbers.same(ones, lanes), one, one, *bounds, start, (), *marks)  # type: ignore[call-arg]
+    one, start = Numbers.same([1.0], len(center)), Numbers.of(interior_start(center))
+    return Batch.on_probabilities(np.zeros(center.shape[1], dtype=np.intp), one, one, start, SIMPLEX)
 
 
 def _entries(rows: Sequence[Row]) -> Ints:
@@ -278,16 +287,6 @@ def _agree(traced: Program, alone: Batch) -> bool:
         else own.shape == other.shape and np.allclose(own, other, rtol=1e-12, atol=1e-15)
         for own, other in zip(first, second, strict=True)
     )
-
-
-@cache
-def _tests_types(kind: type) -> bool:
-    def names(code: CodeType) -> set[str]:
-        return set(code.co_names).union(*(names(part) for part in code.co_consts if isinstance(part, CodeType)))
-
-    own = (vars(parent) for parent in kind.__mro__ if not parent.__module__.startswith("ibe_opt."))
-    methods = (value for members in own for name, value in members.items() if not name.startswith("__"))
-    return any(_TYPE_TESTS & names(method.__code__) for method in methods if hasattr(method, "__code__"))
 
 
 @contextmanager

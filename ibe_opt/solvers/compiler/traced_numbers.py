@@ -8,9 +8,9 @@ exactly the path that they would take alone.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -34,10 +34,18 @@ class Trace:
     """`lanes` are the pairs that are still traced, of `count`. Fewer than `fewest` are not worth it."""
 
     def __init__(self, count: int, fewest: int) -> None:
-        self.count, self.fewest, self.lanes, self.is_broken = count, fewest, np.arange(count), False
+        self.count, self.fewest, self.lanes = count, fewest, np.arange(count)
+        self.is_broken = self.is_over = False
+
+    def end(self) -> Any:
+        """Returns `lanes`. From now on a number that the block has kept, as in a cache, is the first one's."""
+        kept, self.lanes, self.is_over = self.lanes, self.lanes[:1], True
+        return kept
 
     def wrap(self, values: Any) -> Any:
         """`values` (pairs, ...) as one number or array. Only floats and masks stay undecided."""
+        if self.is_over:
+            return self.decide(values)
         if values.dtype == np.float64:
             return Number(values, self) if values.ndim == 1 else Array(values, self)
         return Array(values, self) if values.dtype == bool and values.ndim > 1 else self.decide(values)
@@ -82,20 +90,22 @@ class _Traced:
             self.trace.give_up()
         if method == "__call__" and not options and all(map(_is_numeric, operands)):
             if ufunc is np.matmul:
-                return _product(self.trace, *operands)
+                return _product(*operands)
             if ufunc.nout == 1 and ufunc.signature is None:
-                return _elementwise(self.trace, ufunc, *operands)
+                return _elementwise(ufunc, *operands)
         return getattr(ufunc, method)(*map(_plain, operands), **options)
 
     def __array_function__(self, function: Any, kinds: Any, arguments: Any, options: Any) -> Any:
         if not options and _ELEMENTWISE.get(function) == len(arguments) and all(map(_is_numeric, arguments)):
-            return _elementwise(self.trace, function, *arguments)
+            return _elementwise(function, *arguments)
         if function is np.dot and not options and all(_is_numeric(part) and _rank(part) == 1 for part in arguments):
-            return _product(self.trace, *arguments)
+            return _product(*arguments)
         if len(arguments) == 1 and arguments[0] is self and (rank := _rank(self)):
             axis = options.get("axis", 0 if rank == 1 else None)
             if function in _REDUCTIONS | _ALONG_AN_AXIS and options.keys() <= {"axis", "kind"} and type(axis) is int:
-                return self.trace.wrap(function(self.lanes, **{**options, "axis": range(1, rank + 1)[axis]}))
+                # Side by side in memory, a pair's numbers are added in the same order as alone.
+                lanes = np.ascontiguousarray(self.lanes)
+                return self.trace.wrap(function(lanes, **{**options, "axis": range(1, rank + 1)[axis]}))
         return function(*map(_plain, arguments), **{name: _plain(value) for name, value in options.items()})
 
     def __getattr__(self, name: str) -> Any:
@@ -186,6 +196,8 @@ class Array(_Traced):
 
 def with_traced_builtins(method: Any) -> Any:
     """A copy of a function in which `float`, `min` and `max` keep a traced number undecided."""
+    if isinstance(method, MethodType):
+        return MethodType(with_traced_builtins(method.__func__), method.__self__)
     if not isinstance(method, FunctionType):
         return method
     names = {"float": _float, "min": _extreme(min, np.less), "max": _extreme(max, np.greater), **method.__globals__}
@@ -203,8 +215,7 @@ def _extreme(builtin: Callable[..., Any], replaces: np.ufunc) -> Callable[..., A
         traced = [value for value in values if type(value) is Number]
         if options or len(values) != 2 or not traced or not all(isinstance(value, Real) for value in values):
             return builtin(*values, **options)
-        first, second = (_by_lane(value, 0) for value in values)
-        return traced[0].trace.wrap(np.where(replaces(second, first), second, first))
+        return _elementwise(lambda first, second: np.where(replaces(second, first), second, first)[()], *values)
 
     return choose
 
@@ -230,34 +241,53 @@ def _by_lane(value: Any, rank: int) -> Any:
     return value.lanes[(slice(None), *[None] * (rank - _rank(value)))]
 
 
-def _elementwise(trace: Trace, function: Callable[..., Any], *operands: Any) -> Any:
+def _running(operands: Sequence[Any]) -> tuple[Trace | None, list[Any]]:
+    """The operands' trace, and the operands, of which those from an earlier trace are made plain."""
+    own = [part.plain() if isinstance(part, _Traced) and part.trace.is_over else part for part in operands]
+    return next((part.trace for part in own if isinstance(part, _Traced)), None), own
+
+
+def _elementwise(function: Callable[..., Any], *given: Any) -> Any:
+    trace, operands = _running(given)
+    if trace is None:
+        return function(*operands)
     rank = max(map(_rank, operands))
-    return trace.wrap(function(*(_by_lane(operand, rank) for operand in operands)))
+    try:
+        return trace.wrap(function(*(_by_lane(operand, rank) for operand in operands)))
+    except FloatingPointError:
+        # The block asked for this with `np.errstate`, and would handle it for all pairs, though it may be one's.
+        trace.give_up()
 
 
-def _product(trace: Trace, left: Any, right: Any) -> Any:
-    if not {_rank(left), _rank(right)} <= {1, 2}:
+def _product(*given: Any) -> Any:
+    trace, (left, right) = _running(given)
+    ranks = _rank(left), _rank(right)
+    if trace is None or not set(ranks) <= {1, 2}:
         return np.matmul(_plain(left), _plain(right))
-    first, second = "ij"[2 - _rank(left) :], "jk"[: _rank(right)]
-    if np.shape(getattr(left, "lanes", left))[-1] != len(right):
-        raise ValueError("The operands of @ do not fit.")
-    operands = (getattr(operand, "lanes", operand) for operand in (left, right))
-    return trace.wrap(np.einsum(f"...{first},...{second}->...{first[:-1]}{second[1:]}", *operands))
+    first, second = (np.ascontiguousarray(getattr(operand, "lanes", operand)) for operand in (left, right))
+    # As stacks of matrices, a vector on the left is one row, and on the right one column.
+    product = (first[..., None, :] if ranks[0] == 1 else first) @ (second[..., None] if ranks[1] == 1 else second)
+    return trace.wrap(product.squeeze(tuple(axis for axis, rank in zip((-2, -1), ranks, strict=True) if rank == 1)))
 
 
 def _binary(name: str, function: Callable[..., Any], is_reflected: bool) -> Callable[..., Any]:
     may_raise = function in (np.true_divide, np.power)
 
     def method(self: Any, other: Any) -> Any:
-        if type(self) is Number and type(other) in (float, int, Number):
-            second = other.lanes if type(other) is Number else other
-            values = function(second, self.lanes) if is_reflected else function(self.lanes, second)
+        is_number = type(other) is Number and other.trace is self.trace
+        if type(self) is Number and (is_number or type(other) in (float, int)):
+            second = other.lanes if is_number else other
+            operands = (second, self.lanes) if is_reflected else (self.lanes, second)
+            if not may_raise:
+                return self.trace.wrap(function(*operands))
+            with np.errstate(all="ignore"):
+                values = function(*operands)
             # Where NumPy gives infinity or NaN, a Python float would raise, and the block might catch that.
-            if may_raise and not self.trace.decide(np.isfinite(values)):
+            if not (self.trace.decide(np.isfinite(values)) or self.trace.is_over):
                 self.trace.give_up()
             return self.trace.wrap(values)
         if _is_numeric(other):
-            return _elementwise(self.trace, function, *((other, self) if is_reflected else (self, other)))
+            return _elementwise(function, *((other, self) if is_reflected else (self, other)))
         if type(self) is Number and isinstance(other, NumericValue) and name in vars(NumericValue):
             return getattr(NumericValue, name)(self, other)
         return getattr(self.plain(), name)(other)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
+from ibe_opt.solvers.compiler.atoms import NotShownConvex
 from ibe_opt.solvers.fast.engine import interior_point
-from ibe_opt.solvers.fast.engine.atoms import NotShownConvex
 from ibe_opt.solvers.fast.engine.standard_form import StandardForm, TooDense
 from ibe_opt.solvers.fast.engine.vectors import WIDTH
 from ibe_opt.solvers.fast.estimation.rows import SOLVED, in_batches
@@ -18,6 +18,8 @@ _COST = 10
 # Degenerate programs lose digits in ways that depend on the damping, so those that fall short are tried with others.
 _DAMPINGS = (1e-10, 1e-7, 1e-13, 1e-5)
 _WORTH_RETRYING = 30
+# The gap charges what is left infeasible at the iterate's own multipliers, which fall short until it has settled.
+_SETTLED, _UNSETTLED_FACTOR = 1e-10, 100
 
 
 def minimise(
@@ -43,7 +45,7 @@ def minimise(
         retried = _attempt(form, lanes[again], [part[again] for part in objective], tolerance, damping, width, jobs)
         better = retried[1] < gaps[again]
         x[again[better]], gaps[again[better]] = (part[better] for part in retried)
-    return x, gaps
+    return x, np.where(gaps <= max(_SETTLED, 100 * tolerance), gaps, _UNSETTLED_FACTOR * gaps)
 
 
 def _attempt(

@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
+from ibe_opt.solvers.compiler.atoms import ENTROPY, EVEN_POWER, LOGARITHM, POWER, SQUARE
 from ibe_opt.solvers.fast.compiling import kernels, steps
 from ibe_opt.solvers.fast.engine import starting
 from ibe_opt.solvers.fast.engine.cholesky import factorise, substitute
-from ibe_opt.solvers.fast.engine.structure import ENTROPY, EVEN_POWER, LOGARITHM, POWER, SQUARE, Structure, Work
+from ibe_opt.solvers.fast.engine.structure import Structure, Work
 from ibe_opt.solvers.fast.engine.vectors import (
     WIDTH,
     exp,

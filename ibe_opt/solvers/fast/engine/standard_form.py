@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.solvers.compiler.atoms import Expanded, convex_parts
 from ibe_opt.solvers.compiler.batch import CONSTRAINT, PENALTY, Batch, Numbers
-from ibe_opt.solvers.fast.engine.atoms import Expanded, NotShownConvex, expanded
 from ibe_opt.solvers.fast.engine.cholesky import elimination_order, left_pattern
 from ibe_opt.solvers.fast.engine.structure import Structure
 
@@ -22,21 +22,6 @@ _SHORTEST_DIFFERENCED = 4
 
 class TooDense(Exception):
     """The normal equations would not stay sparse."""
-
-
-def convex_parts(batch: Batch, used: Bools) -> tuple[list[Expanded], Floats]:
-    """The terms of the `used` rows, and each row's curvature. Raises `NotShownConvex` if the set may not be."""
-    kept = [(terms, np.flatnonzero(used[terms.rows])) for terms in batch.terms]
-    parts = [expanded(batch, terms.take(chosen)) for terms, chosen in kept if len(chosen)]
-    convex, concave = np.zeros((2, len(used)), dtype=bool)
-    for part in parts:
-        for *_, curvature in part.atoms:
-            convex[part.rows[(curvature > 0).any(axis=0)]] = concave[part.rows[(curvature < 0).any(axis=0)]] = True
-    has_floor, has_cap = batch.row_lower.anywhere(np.isfinite), batch.row_upper.anywhere(np.isfinite)
-    wrong = (convex & has_floor) | (concave & (has_cap | (batch.roles == PENALTY))) | (used & (batch.roles >= 0))
-    if wrong.any():
-        raise NotShownConvex(int(wrong.argmax()))
-    return parts, convex - concave.astype(np.float64)
 
 
 class StandardForm:

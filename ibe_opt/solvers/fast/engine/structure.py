@@ -4,8 +4,6 @@ from typing import Any, NamedTuple
 
 from ibe_opt.arrays import Floats, Ints
 
-SQUARE, EVEN_POWER, POWER, LOGARITHM, ENTROPY, EXPONENTIAL = range(6)
-
 
 class Structure(NamedTuple):
     """A·x + atoms(x) = b, with bounds on x. Rows are in the order of elimination, and an entry may be repeated.

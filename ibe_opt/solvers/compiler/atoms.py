@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ibe_opt.arrays import Floats, Ints
-from ibe_opt.solvers.compiler.batch import Batch, TermBatch
-from ibe_opt.solvers.fast.engine.structure import ENTROPY, EVEN_POWER, EXPONENTIAL, LOGARITHM, POWER, SQUARE
+from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.solvers.compiler.batch import PENALTY, Batch, TermBatch
 
+SQUARE, EVEN_POWER, POWER, LOGARITHM, ENTROPY, EXPONENTIAL = range(6)
 # The coefficient of each uᵏ·(log u)ˡ·exp(u)ᵉ, by (k, l, e).
 Expansion = dict[tuple[float, int, float], Any]
 _ONE, _LINEAR = (0.0, 0, 0.0), (1.0, 0, 0.0)
@@ -54,7 +54,22 @@ class Expanded:
     is_restricted: bool
 
 
-def expanded(batch: Batch, terms: TermBatch) -> Expanded:
+def convex_parts(batch: Batch, used: Bools) -> tuple[list[Expanded], Floats]:
+    """The terms of the `used` rows, and each row's curvature. Raises `NotShownConvex` if the set may not be."""
+    kept = [(terms, np.flatnonzero(used[terms.rows])) for terms in batch.terms]
+    parts = [_expanded(batch, terms.take(chosen)) for terms, chosen in kept if len(chosen)]
+    convex, concave = np.zeros((2, len(used)), dtype=bool)
+    for part in parts:
+        for *_, curvature in part.atoms:
+            convex[part.rows[(curvature > 0).any(axis=0)]] = concave[part.rows[(curvature < 0).any(axis=0)]] = True
+    has_floor, has_cap = batch.row_lower.anywhere(np.isfinite), batch.row_upper.anywhere(np.isfinite)
+    wrong = (convex & has_floor) | (concave & (has_cap | (batch.roles == PENALTY))) | (used & (batch.roles >= 0))
+    if wrong.any():
+        raise NotShownConvex(int(wrong.argmax()))
+    return parts, convex - concave.astype(np.float64)
+
+
+def _expanded(batch: Batch, terms: TermBatch) -> Expanded:
     try:
         with np.errstate(all="ignore"):
             return _Expander(batch, terms).result()
@@ -145,7 +160,8 @@ class _Expander:
                 return self._power(first, 0.5 if operation == "sqrt" else self._exponent(operands[1]))
             case "log" | "log10":
                 (exponent, logs, exps), scale = _monomial(first)
-                if logs or exps:
+                # log(u²) is defined on both sides of 0.
+                if logs or exps or (exponent and exponent % 2 == 0):
                     raise NotShownConvex
                 self.is_restricted = True
                 natural = _tidy({_ONE: np.log(scale), (0.0, 1, 0.0): exponent})
