@@ -1,0 +1,94 @@
+"""Approximate solutions of x = b + γ·P·x for a Markov chain P whose terminal states have empty rows.
+
+At discount 1 a graph search first finds the closed classes. One whose rewards average 0 is worth 0. Any other makes
+every state that can reach it worth ±∞, and a possible endless loss counts for more than an endless gain.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ibe_opt import entries
+from ibe_opt.arrays import Bools, Floats
+from ibe_opt.errors import SolverError
+from ibe_opt.planning.linear import ChainSolver
+from ibe_opt.planning.nature import Rows
+
+# A process that lasts this many steps counts as endless. A rarer move than the second counts as impossible.
+ENDLESS, _IMPOSSIBLE = 1e11, 1e-15
+# Discounts that stand for 1: to keep the system regular, and where only a sign or a ranking is needed.
+_ALMOST_ONE, _ROUGHLY_ONE = 1 - 1e-13, 1 - 1e-6
+# Shares of the values: the error aimed at, and the rounding of one backup.
+_ACCURACY, _ROUNDING = 1e-7, 1e-14
+_MOST_ROUNDS = 30
+
+
+def values(chain: csr_array, rewards: Floats, discount: float, start: Floats) -> Floats:
+    if discount < 1:
+        return _solve(chain, rewards, discount, start, _ACCURACY * (1 - discount))
+    closed, signs = _endless(chain, rewards)
+    going_on = ~closed & (signs == 0)
+    rewards = rewards * going_on
+    totals = _solve(_rows_of(chain, going_on), rewards, _ALMOST_ONE, start * going_on, _ROUNDING)
+    signs += np.sign(totals) * (np.abs(totals) > ENDLESS * np.abs(rewards).max())
+    return np.where(signs == 0, totals, np.copysign(np.inf, signs))
+
+
+def visits(chain: csr_array, initial: Floats, discount: float) -> Floats:
+    """(S,): the discounted number of visits."""
+    discount = min(discount, _ROUGHLY_ONE)
+    arrivals = csr_array(chain.T)
+    # Only a chain's own rows total 1, which is what lets `_solve` settle the level, so the level starts out right.
+    start = initial / (1 - discount) if np.diff(chain.indptr).all() else initial
+    return np.maximum(_solve(arrivals, initial, discount, start, 1e-4 * (1 - discount), has_level=False), 0.0)
+
+
+def _solve(
+    chain: csr_array, b: Floats, discount: float, start: Floats, accuracy: float, has_level: bool = True
+) -> Floats:
+    """Refine `start` until the residual is within `accuracy` of the largest value."""
+    solver, x = ChainSolver(discount, threads=1), start.copy()
+    solver.mixes_slowly |= discount >= _ROUGHLY_ONE
+    has_level = has_level and bool(np.diff(chain.indptr).all())
+    indptr, indices = (part.astype(np.int32, copy=False).view(np.uint32) for part in (chain.indptr, chain.indices))
+    for _ in range(_MOST_ROUNDS):
+        residual = b + discount * (chain @ x) - x
+        # Without terminal states, adding c to every reward adds c/(1 − γ) to every value.
+        toll = (residual.max() + residual.min()) / 2 if has_level else 0.0
+        x += toll / (1 - discount)
+        residual -= toll
+        target = max(accuracy, 8 * _ROUNDING) * max(np.abs(x).max(), np.abs(b).max())
+        if np.abs(residual).max() <= target:
+            return x
+        x += solver.solve(Rows(indptr, indices, chain.data.copy()), residual, target / 2)
+    raise SolverError("A policy's value in one of the draws did not converge. Lower `discount`, or set `draws: 0`.")
+
+
+def _endless(chain: csr_array, rewards: Floats) -> tuple[Bools, Floats]:
+    """The states of closed classes, and for each state the sign of its infinite value, or 0."""
+    from scipy.sparse.csgraph import connected_components, dijkstra
+
+    links = chain.copy()
+    links.data[links.data < _IMPOSSIBLE] = 0.0
+    links.sum_duplicates()
+    links.eliminate_zeros()
+    count, classes = connected_components(links, connection="strong")
+    owners = entries.spread(links, classes)
+    closed = np.bincount(owners[owners != classes[links.indices]], minlength=count)[classes] == 0
+    signs = np.zeros(len(rewards))
+    if not rewards[closed].any():
+        return closed, signs
+    inside = _rows_of(links, closed)
+    totals, sizes = (
+        _solve(inside, part * closed, _ROUGHLY_ONE, signs, _ROUNDING) for part in (rewards, np.abs(rewards))
+    )
+    for sign in (1.0, -1.0):
+        if (drifting := np.flatnonzero(closed & (sign * totals > 1e-4 * sizes) & (sizes > 0))).size:
+            signs[np.isfinite(dijkstra(links.T, indices=drifting, unweighted=True, min_only=True))] = sign
+    return closed, signs
+
+
+def _rows_of(chain: csr_array, kept: Bools) -> csr_array:
+    """The chain with the other states' rows emptied."""
+    taken = entries.spread(chain, kept)
+    indptr = np.append(0, np.cumsum(np.diff(chain.indptr) * kept))
+    return csr_array((chain.data[taken], chain.indices[taken], indptr), shape=chain.shape)

@@ -1,0 +1,102 @@
+"""Which pairs to sample next.
+
+An error e in a pair's mean next value changes the difference between two policies' values by e times the difference
+in their visits to the pair. So a pair's stake is w = σ·δ, where σ is the standard deviation of its next value, and
+δ the root mean square difference in visits between each draw's best policy and the estimate's. Σ w²/n is least when
+the samples n, old and new together, are in proportion to w (Neyman's allocation).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ibe_opt import entries, limits, planning
+from ibe_opt.arrays import Floats, Ints
+from ibe_opt.decisions.draws import Draws, check_fit, check_whole, default_draws, generator
+from ibe_opt.decisions.following import Follower
+from ibe_opt.errors import InputError, SolverError, UnboundedError
+from ibe_opt.estimation import Estimate
+from ibe_opt.mdp import MDP
+
+# The share that is spread evenly, to find changes that the draws do not expect.
+_EVEN = 0.1
+# Each draw is planned in, so fewer are used than for a decision.
+_MOST_DRAWS = 40
+# Where no draw would decide otherwise, this little weight on the policy's own visits sharpens its value instead.
+_OWN_VISITS = 1e-3
+
+
+def collect(
+    fit: Estimate,
+    samples: int,
+    seed: int | np.random.Generator = 0,
+    *,
+    draws: int | None = None,
+    jobs: int | None = None,
+) -> Ints:
+    """(S, A): how many of `samples` new transitions to draw from each pair, so as to improve the decision most.
+
+    The advice is best followed in rounds that each about double the log. `draws` is at most 40 by default.
+    """
+    check_fit(fit)
+    check_whole("samples", samples, 0)
+    limits.check_size("`samples`", samples, limits.MAX_SAMPLES, "Ask for fewer.")
+    mdp = fit.mdp
+    if not mdp.active.any():
+        raise InputError("Every state is terminal, so there is no pair to sample. Check `terminal`.")
+    models = Draws(fit, min(default_draws(mdp), _MOST_DRAWS) if draws is None else draws, seed, keep=False)
+    stakes, is_open = _stakes(mdp, models, jobs)
+    even = is_open / is_open.sum()
+    wanted = samples * even
+    if stakes.any():
+        wanted = _EVEN * wanted + _filled(stakes, fit.samples.ravel() + _EVEN * wanted, (1 - _EVEN) * samples)
+    return _rounded(wanted, int(samples), generator(seed, 1)).reshape(mdp.available.shape)
+
+
+def _stakes(mdp: MDP, models: Draws, jobs: int | None) -> tuple[Floats, Any]:
+    """(S·A,): each pair's w, and whether a sample could teach anything, as it cannot where the blocks fix the row."""
+    plan = planning.plan(mdp, jobs=jobs)
+    current = Follower(mdp, plan.policy)
+    visits, squares, varies = current.visits(mdp), np.zeros(len(mdp.active)), np.zeros(len(mdp.active), dtype=bool)
+    for model, _ in models.each("Planning in each draw"):
+        varies |= entries.reduce_rows(mdp.kernel, entries.values_on(mdp.kernel, model.kernel) != mdp.kernel.data) > 0
+        try:
+            best = planning.plan(model, jobs=jobs).policy
+        except (UnboundedError, SolverError):
+            # At discount 1 a draw may have no best policy, and then it says nothing about the choice.
+            continue
+        squares += (Follower(model, best).visits(model) - current.visits(model)) ** 2
+    differences = np.sqrt(squares / models.count) + _OWN_VISITS * visits
+    # A row with one successor varies in no draw, but a sample may still show another.
+    is_open = mdp.active & (varies | (entries.reduce_rows(mdp.kernel, mdp.kernel.data > 0) == 1))
+    is_open = is_open if is_open.any() else mdp.active
+    return differences * _deviations(mdp, current) * is_open, is_open
+
+
+def _deviations(mdp: MDP, current: Follower) -> Floats:
+    """σ, in units of the largest outcome. With a horizon, of the steps' mean values."""
+    values = sum(values for _, _, values in current.backups(mdp, mdp.expected_rewards)) / (mdp.horizon or 1)
+    kernel = mdp.kernel
+    outcomes = mdp.entry_rewards + mdp.discount * np.asarray(values)[kernel.indices]
+    outcomes /= np.abs(outcomes).max() or 1.0
+    outcomes -= entries.spread(kernel, entries.reduce_rows(kernel, kernel.data * outcomes))
+    return np.sqrt(entries.reduce_rows(kernel, kernel.data * outcomes**2))
+
+
+def _filled(stakes: Floats, held: Floats, samples: float) -> Floats:
+    """max(level·stakes − held, 0), at the level where that totals `samples`."""
+    pairs = np.flatnonzero(stakes > 1e-12 * stakes.max())
+    pairs = pairs[np.argsort(held[pairs] / stakes[pairs])]
+    level = ((samples + np.cumsum(held[pairs])) / np.cumsum(stakes[pairs])).min()
+    return np.asarray(np.maximum(level * stakes - held, 0.0))
+
+
+def _rounded(wanted: Floats, total: int, rng: np.random.Generator) -> Ints:
+    """Whole numbers with that total, each right on average (systematic sampling, in a random order)."""
+    order = rng.permutation(np.flatnonzero(wanted > 0))
+    counts = np.zeros(len(wanted), dtype=np.int64)
+    if total:
+        running = np.cumsum(wanted[order])
+        marks = np.minimum(np.floor(running / running[-1] * total + rng.random()), total).astype(np.int64)
+        counts[order] = np.diff(marks, prepend=0)
+    return counts

@@ -1,0 +1,180 @@
+"""Which policy to adopt, and what to expect of it.
+
+>>> import ibe_opt as ibe
+>>> source = ibe.MDP.from_arrays([[[0.9, 0.1], [0.8, 0.2]], [[0, 1], [0, 1]]], [[1, 1], [0, 0]], discount=0.9)
+>>> decision = decide(ibe.estimate(source, [[[100, 100], [160, 40]], [[0, 0], [0, 0]]]))
+>>> int(decision.policy[0]), decision.gain_interval.low > 0
+(1, True)
+"""
+
+from dataclasses import fields, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ibe_opt import planning
+from ibe_opt.arrays import Floats
+from ibe_opt.decisions import intervals
+from ibe_opt.decisions.baseline import baseline_policy, differences, for_each_step, simplest
+from ibe_opt.decisions.caution import cautious_policy, downside
+from ibe_opt.decisions.draws import Draws, check_fit
+from ibe_opt.decisions.following import Follower, at_initial, chosen, rule_at
+from ibe_opt.decisions.intervals import Interval
+from ibe_opt.decisions.result import Decision
+from ibe_opt.errors import InputError, check_confidence
+from ibe_opt.estimation import Estimate
+from ibe_opt.mdp import MDP, Support
+from ibe_opt.models.side_information import Blocks
+from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, Solvers, checked_ambiguity
+
+DEFAULT_CAUTION = 0.25
+# No charge need exceed this many times the values, and a larger one would cost the planner its digits.
+_HIGHEST_CHARGE = 1e3
+# Differences under this share of the values are the draws' own numerical error.
+_NOISE = 1e-6
+
+
+def decide(
+    fit: Estimate,
+    ambiguity: Any = (),
+    baseline: Any = None,
+    caution: float = DEFAULT_CAUTION,
+    confidence: float = 0.95,
+    seed: int | np.random.Generator = 0,
+    *,
+    draws: int | None = None,
+    support: Support = "possible",
+    solver: Solvers = DEFAULT_SOLVERS,
+    tolerance: float | None = None,
+    highs_options: Any = None,
+    jobs: int | None = None,
+) -> Decision:
+    """The policy that leaves `baseline` only as far as the evidence supports, with its value and gain in the target.
+
+    Parameters
+    ----------
+    fit
+        A `pooled` estimate.
+    ambiguity
+        As for `plan`: the policy is chosen by its worst case. The value and the gain are still the true target's.
+    baseline
+        The policy in use, in any form that `evaluate` takes, or a file of it. By default the source's optimal one.
+    caution
+        How many standard deviations of its advantage each change is charged. 0 gives `plan(fit.mdp, ambiguity)`.
+    confidence
+        Of the intervals.
+    draws
+        How many plausible targets to look at: by default 200, falling to 8 for large models.
+
+    The other options are those of `plan`.
+    """
+    check_fit(fit)
+    check_confidence(confidence)
+    if isinstance(caution, bool) or not isinstance(caution, Real) or not 0 <= float(caution) < np.inf:
+        raise InputError(f"`caution` is {caution!r}. Give a number from 0, such as {DEFAULT_CAUTION}.")
+    mdp = fit.mdp
+    models = Draws(fit, draws, seed)
+    options = {
+        "support": support,
+        "solver": solver,
+        "tolerance": tolerance,
+        "highs_options": highs_options,
+        "jobs": jobs,
+    }
+    blocks = checked_ambiguity(mdp, ambiguity, support)[1]
+    baseline = baseline_policy(fit, baseline, options)
+    plan = planning.plan(mdp, blocks, **options)
+    if baseline is not None and caution > 0 and differences(mdp, plan.policy, baseline).any():
+        plan = _cautious_plan(plan, blocks, baseline, float(caution), models, options)
+    return _assessed(plan, baseline, models, float(caution), float(confidence))
+
+
+def appraise(
+    fit: Estimate,
+    policy: Any,
+    worth: planning.Evaluation,
+    baseline: Any,
+    confidence: float,
+    seed: int,
+    draws: int | None,
+) -> Decision:
+    """What `decide` says of its own policy, for one that is given with its `worth` in the estimate."""
+    models, plan = Draws(fit, draws, seed), _as_plan(for_each_step(fit.mdp, policy), worth)
+    return _assessed(plan, baseline_policy(fit, baseline, {}), models, 0.0, confidence)
+
+
+def _cautious_plan(
+    boldest: planning.Plan, blocks: Blocks, baseline: Any, caution: float, models: Draws, options: dict[str, Any]
+) -> planning.Plan:
+    mdp = boldest.mdp
+    charges = downside(models, Follower(mdp, boldest.policy), baseline)
+    highest = _HIGHEST_CHARGE * (np.abs(boldest.values).max() + np.abs(mdp.expected_rewards).max())
+    policy = simplest(cautious_policy(mdp, blocks, baseline, np.minimum(caution * charges, highest), options))
+    if np.array_equal(policy, boldest.policy):
+        return boldest
+    planned = _as_plan(policy, planning.evaluate(mdp, policy, blocks, **options))
+    return replace(planned, notes=boldest.notes, immovable=boldest.immovable)
+
+
+def _as_plan(policy: Any, worth: planning.Evaluation) -> planning.Plan:
+    return planning.Plan(policy=policy, **{field.name: getattr(worth, field.name) for field in fields(worth)})
+
+
+def _assessed(plan: planning.Plan, baseline: Any, models: Draws, caution: float, confidence: float) -> Decision:
+    mdp, notes = plan.mdp, []
+    values, gains, chances = _in_each_draw(mdp, plan.policy, baseline, models)
+    least, most = intervals.attainable(mdp)
+    value, ends = intervals.center(values, confidence), np.clip(intervals.interval(values, confidence), least, most)
+    gain, gain_interval, chance = np.nan, Interval(np.nan, np.nan), np.nan
+    if baseline is None:
+        notes.append("The source has no optimal policy to compare with, so there is no gain. Give a `baseline`.")
+    else:
+        gain = intervals.center(gains, confidence)
+        gain_interval = Interval(*np.clip(intervals.interval(gains, confidence), least - most, most - least).tolist())
+        if gains.any():
+            chance = float(intervals.chance((np.sign(gains) + 1).sum() / 2, models.count))
+    for name, endless in (("policy", np.isinf(values)), ("baseline", np.isinf(gains) & np.isfinite(values))):
+        if endless.any():
+            notes.append(f"In {endless.sum():,} of {models.count:,} draws the {name} may never end.")
+    return Decision(
+        plan,
+        baseline,
+        mdp.sign * value + 0.0,
+        Interval(*sorted((mdp.sign * ends + 0.0).tolist())),
+        gain,
+        gain_interval,
+        chance,
+        chances,
+        mdp.sign * values + 0.0,
+        gains,
+        caution,
+        confidence,
+        tuple(notes),
+        models,
+    )
+
+
+def _in_each_draw(mdp: MDP, policy: Any, baseline: Any, models: Draws) -> tuple[Floats, Floats, Floats]:
+    """The policy's values in rewards, its gains, and (H, S) the chance that each change is for the better."""
+    changed = differences(mdp, policy, policy if baseline is None else baseline)
+    ours, theirs = Follower(mdp, policy), Follower(mdp, baseline) if changed.any() else None
+    values, gains, wins = [], [], np.zeros(changed.shape, dtype=np.float32)
+    for model, rewards in models.each("Valuing the policy in each draw"):
+        if theirs is None:
+            values.append(at_initial(mdp, ours.values(model, rewards)))
+            gains.append(np.nan if baseline is None else 0.0)
+            continue
+        for step, worth, by_state in ours.backups(model, rewards):
+            new, old = (chosen(rule_at(rules, step), worth) for rules in (policy, baseline))
+            wins[step] += (np.sign(new - old) * (np.abs(new - old) > 1e-12 * np.abs(new)) + 1) / 2
+            value = by_state
+        values.append(at_initial(mdp, value))
+        gains.append(_gain(values[-1], at_initial(mdp, theirs.values(model, rewards))))
+    chances = np.where(changed, intervals.chance(wins.astype(np.float64), models.count), np.nan)
+    return np.array(values), np.array(gains), chances
+
+
+def _gain(value: float, before: float) -> float:
+    is_noise = value == before or abs(value - before) <= _NOISE * min(abs(value), abs(before)) < np.inf
+    return 0.0 if is_noise else value - before

@@ -1,0 +1,81 @@
+"""The plausible targets that a decision looks at: how many, and the same ones on every pass."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ibe_opt import entries, progress
+from ibe_opt.arrays import Floats
+from ibe_opt.errors import InputError
+from ibe_opt.estimation import Estimate
+from ibe_opt.mdp import MDP
+
+FEWEST, MOST = 8, 200
+# By default the draws together hold about this many transitions. Between passes, twice as many may be kept.
+_TRANSITIONS = 20_000_000
+# A step of a horizon costs this share of a draw, and as much as this many transitions besides.
+_STEP_SHARE, _STEP_OVERHEAD = 0.1, 10_000
+
+
+def default_draws(mdp: MDP) -> int:
+    work = mdp.kernel.nnz + _STEP_SHARE * (mdp.horizon or 0) * (mdp.kernel.nnz + _STEP_OVERHEAD)
+    return 2 * int(np.clip(_TRANSITIONS / work, FEWEST, MOST) / 2)
+
+
+def check_fit(fit: Any) -> None:
+    if not isinstance(fit, Estimate):
+        raise InputError(f"`fit` is of type {type(fit).__name__}. Give the result of ibe.estimate(source, counts).")
+    if fit.method != "pooled":
+        raise InputError(f"`fit` was made by `method: {fit.method}`, which has no draws. Use `method: pooled`.")
+
+
+def check_whole(name: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise InputError(f"`{name}` is {value!r}. Give a whole number from {least}.")
+
+
+def generator(seed: Any, stream: int = 0) -> np.random.Generator:
+    """A stream of its own, since a case's seed also simulates its log."""
+    if isinstance(seed, np.random.Generator):
+        return seed
+    check_whole("seed", seed, 0)
+    return np.random.default_rng([seed, 0xDEC1DE, stream])
+
+
+class Draws:
+    """Each pass gives every draw with its pairs' mean rewards. Draws that are too large to keep are made again."""
+
+    def __init__(self, fit: Estimate, count: int | None, seed: Any, keep: bool = True) -> None:
+        count = default_draws(fit.mdp) if count is None else count
+        check_whole("draws", count, 2)
+        self.fit, self.count = fit, int(count)
+        self.are_kept = keep and self.count * fit.mdp.kernel.nnz <= 2 * _TRANSITIONS
+        self._seed = int(generator(seed).integers(2**63))
+        self._kept: list[tuple[MDP, Floats]] = []
+
+    def each(self, description: str) -> Iterator[tuple[MDP, Floats]]:
+        with progress.task(description, self.count) as advance:
+            for draw in self._kept or self._made():
+                yield draw
+                advance(1)
+
+    def _made(self) -> Iterator[tuple[MDP, Floats]]:
+        mdp, kept = self.fit.mdp, []
+        for model in self.fit.draws(self.count, np.random.default_rng(self._seed)):
+            draw = model, _mean_rewards(model, mdp)
+            if self.are_kept:
+                kept.append(draw)
+            yield draw
+        self._kept = kept
+
+
+def _mean_rewards(model: MDP, estimate: MDP) -> Floats:
+    """Looking up each transition's reward is slow, so the estimate's are used where they are the same."""
+    if model.rewards is estimate.rewards:
+        if model.rewards.depend_on_pair_alone:
+            return estimate.expected_rewards
+        if entries.same_entries(model.kernel, estimate.kernel):
+            return entries.reduce_rows(model.kernel, model.kernel.data * estimate.entry_rewards)
+    return model.expected_rewards

@@ -1,0 +1,108 @@
+"""One policy's values and visits in many similar models, quickly and to a few more digits than an interval needs.
+
+Each solve starts from the values in the estimate. Values are in rewards, and at discount 1 they may be infinite.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ibe_opt import entries
+from ibe_opt.arrays import Floats
+from ibe_opt.decisions import chains
+from ibe_opt.mdp import MDP
+
+
+def is_random(policy: Any) -> bool:
+    return bool(policy.dtype.kind == "f")
+
+
+def rule_at(policy: Any, step: int) -> Any:
+    """(S,) indices or (S, A) probabilities."""
+    return policy[step] if policy.ndim == 2 + is_random(policy) else policy
+
+
+def chosen(rule: Any, by_pair: Floats) -> Floats:
+    """(S,): the rule's mean of an (S, A) table."""
+    if is_random(rule):
+        return np.asarray((rule * np.where(rule > 0, by_pair, 0.0)).sum(axis=1))
+    return by_pair[np.arange(len(rule)), rule]
+
+
+def shares(rule: Any, n_actions: int) -> Floats:
+    """(S, A): the rule as probabilities."""
+    return rule if is_random(rule) else 1.0 * (rule[..., None] == np.arange(n_actions))
+
+
+def at_initial(mdp: MDP, values: Floats) -> float:
+    """A risk of endless loss outweighs any gain."""
+    reached = values[mdp.initial > 0]
+    return -np.inf if np.isneginf(reached).any() else float(np.sum(mdp.initial[mdp.initial > 0] * reached))
+
+
+class Follower:
+    """A checked policy, to be followed in the estimate `mdp` and in draws from it."""
+
+    def __init__(self, mdp: MDP, policy: Any) -> None:
+        self.mdp, self.policy = mdp, policy
+        self._pattern: csr_array | None = None
+        self._start = np.zeros(mdp.n_states)
+        if mdp.horizon is None:
+            weights = shares(policy, mdp.n_actions).ravel() * mdp.active
+            self._pairs = np.flatnonzero(weights)
+            self._weights = weights[self._pairs]
+            self._start = np.nan_to_num(self.values(mdp, mdp.expected_rewards), posinf=0.0, neginf=0.0)
+
+    def values(self, model: MDP, rewards: Floats) -> Floats:
+        """(S,), at the first step. `rewards` are the pairs' means in `model`."""
+        mdp = self.mdp
+        if mdp.horizon is not None:
+            return next(values for step, _, values in self.backups(model, rewards) if step == 0)
+        by_state = np.bincount(self._pairs // mdp.n_actions, self._weights * rewards[self._pairs], mdp.n_states)
+        return chains.values(self._chain(model.kernel), by_state, mdp.discount, self._start)
+
+    def backups(self, model: MDP, rewards: Floats) -> Iterator[tuple[int, Floats, Floats]]:
+        """From the last step to the first: the step, (S, A) action values, which are finite, and (S,) values."""
+        mdp = self.mdp
+
+        def action_values(values: Floats) -> Floats:
+            worth = rewards + mdp.discount * (model.kernel @ values)
+            return np.asarray(worth * mdp.active).reshape(mdp.available.shape)
+
+        if mdp.horizon is None:
+            values = self.values(model, rewards)
+            endless = chains.ENDLESS * np.abs(rewards).max()
+            yield 0, action_values(np.clip(values, -endless, endless) if mdp.discount == 1 else values), values
+            return
+        values = np.zeros(mdp.n_states)
+        for step in reversed(range(mdp.horizon)):
+            worth = action_values(values)
+            values = chosen(rule_at(self.policy, step), worth)
+            yield step, worth, values
+
+    def visits(self, model: MDP) -> Floats:
+        """(S·A,): the discounted number of times that each pair is taken."""
+        mdp = self.mdp
+        visits = np.zeros(len(mdp.active))
+        if mdp.horizon is None:
+            by_state = chains.visits(self._chain(model.kernel), mdp.initial, mdp.discount)
+            visits[self._pairs] = by_state[self._pairs // mdp.n_actions] * self._weights
+            return visits
+        present, arrivals = mdp.initial, model.kernel.T
+        for step in range(mdp.horizon):
+            taken = (present[:, None] * shares(rule_at(self.policy, step), mdp.n_actions)).ravel() * mdp.active
+            visits += taken
+            present = mdp.discount * (arrivals @ taken)
+        return visits
+
+    def _chain(self, kernel: csr_array) -> csr_array:
+        """(S, S), with an empty row for a terminal state. A random policy's row may name a state twice."""
+        if self._pattern is None or not entries.same_entries(kernel, self._pattern):
+            numbered = entries.with_data(kernel, np.arange(kernel.nnz, dtype=np.int32))[self._pairs]
+            starts = np.searchsorted(self._pairs, np.arange(self.mdp.n_states + 1) * self.mdp.n_actions)
+            self._pattern, self._taken = entries.with_data(kernel, np.broadcast_to(0.0, kernel.nnz)), numbered.data
+            self._scale = entries.spread(numbered, self._weights) if is_random(self.policy) else 1.0
+            self._layout = numbered.indices, numbered.indptr[starts]
+        return csr_array((kernel.data[self._taken] * self._scale, *self._layout), shape=(self.mdp.n_states,) * 2)

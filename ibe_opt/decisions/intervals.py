@@ -1,0 +1,99 @@
+"""From a figure's draws to its estimate, its interval and the chance that it is positive.
+
+The draws hold only the doubt that the estimator's model admits. Real targets also differ in ways that it lacks, so
+their spread is widened, by factors that were fitted on the tuned transfers of docs/decisions.md.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
+
+from ibe_opt import entries
+from ibe_opt.arrays import Floats
+from ibe_opt.decisions.draws import Draws
+from ibe_opt.mdp import MDP
+
+WIDENING = 1.25
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+
+
+def center(sample: Floats, confidence: float) -> float:
+    """The mean; the median where a few extreme draws would put the mean outside the interval."""
+    low, high = _ends(sample, confidence)
+    if np.isfinite(sample).all() and low <= (mean := float(sample.mean())) <= high:
+        return mean
+    return float(np.quantile(sample, 0.5, method="nearest"))
+
+
+def interval(sample: Floats, confidence: float, doubt: float = 0.0) -> Interval:
+    """`doubt` is the standard deviation of an error that the draws leave out."""
+    middle, (low, high) = center(sample, confidence), _ends(sample, confidence)
+    if not np.isfinite(middle):
+        return Interval(low, high)
+    further = ndtri((1 + confidence) / 2) * doubt
+    below, above = (float(np.hypot(WIDENING * (end - middle), further)) for end in (low, high))
+    return Interval(middle - below, middle + above)
+
+
+def chance(wins: Any, count: int) -> Any:
+    """From the number of draws in which something holds. It never reaches 0 or 1."""
+    return ndtr(ndtri((wins + 0.5) / (count + 1)) / WIDENING)
+
+
+def attainable(mdp: MDP) -> Interval:
+    """Values, in rewards, that no policy exceeds under any probabilities for the model's transitions."""
+    steps = mdp.horizon or np.inf
+    future = steps if mdp.discount == 1 else (1 - mdp.discount**steps) / (1 - mdp.discount)
+    if not mdp.active.any():
+        return Interval(0.0, 0.0)
+    if mdp.rewards.depend_on_pair_alone:
+        going_on, last = mdp.expected_rewards[mdp.active], np.zeros(1)
+    else:
+        active, ends = entries.spread(mdp.kernel, mdp.active), mdp.terminal[mdp.kernel.indices]
+        going_on, last = mdp.entry_rewards[active & ~ends], mdp.entry_rewards[active & ends]
+    least = 0.0 if mdp.terminal.any() else -np.inf
+
+    def most(sign: float) -> float:
+        each = (sign * going_on).max(initial=least)
+        return float((future * each if each else 0.0) + (sign * last).max(initial=0.0))
+
+    return Interval(-most(-1.0), most(1.0))
+
+
+def transition_intervals(draws: Draws, confidence: float) -> tuple[Floats, Floats]:
+    """The ends for each entry of the estimate's kernel."""
+    kernel, count = draws.fit.mdp.kernel, draws.count
+    rows = (entries.values_on(kernel, model.kernel) for model, _ in draws.each("Bounding each transition"))
+    if _has_tails(count, confidence) and draws.are_kept:
+        low, high = _ends(np.array(list(rows)), confidence)
+    else:
+        # On this scale a share's spread hardly depends on its size.
+        middle, squares = np.arcsin(np.sqrt(kernel.data.clip(0, 1))), np.zeros(kernel.nnz)
+        for row in rows:
+            squares += (np.arcsin(np.sqrt(row.clip(0, 1))) - middle) ** 2
+        reach = stdtrit(count, (1 + confidence) / 2) * np.sqrt(squares / count)
+        low, high = (np.sin(np.clip(middle + side * reach, 0, np.pi / 2)) ** 2 for side in (-1, 1))
+    return np.minimum(low, kernel.data), np.maximum(high, kernel.data)
+
+
+def _has_tails(count: int, confidence: float) -> bool:
+    return (count + 1) * (1 - confidence) >= 2
+
+
+def _ends(sample: Floats, confidence: float) -> Any:
+    """Where one more draw would fall: quantiles, or Student's interval if there are too few draws for those."""
+    count, tail = len(sample), (1 - confidence) / 2
+    if not np.isfinite(sample).all():
+        ordered, outside = np.sort(sample), max(int((count + 1) * tail) - 1, 0)
+        return float(ordered[outside]), float(ordered[-1 - outside])
+    quantiles = np.quantile(sample, [tail, 1 - tail], axis=0, method="weibull")
+    if _has_tails(count, confidence):
+        return quantiles
+    unit = np.abs(sample).max() or 1.0
+    reach = stdtrit(count - 1, 1 - tail) * unit * (sample / unit).std(ddof=1) * np.sqrt(1 + 1 / count)
+    return min(sample.mean() - reach, quantiles[0]), max(sample.mean() + reach, quantiles[1])
