@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any
+
+import numpy as np
 
 from ibe_opt.arrays import Floats
 from ibe_opt.errors import InputError, check_choice
 from ibe_opt.mdp import MDP, Support, check_mdp
+from ibe_opt.models import blocks as built_in
 from ibe_opt.models import box
-from ibe_opt.models.blocks import LowDimensional
 from ibe_opt.models.side_information import Blocks, bind_blocks
 from ibe_opt.parallel import worker_count
-from ibe_opt.planning import fast_nature
+from ibe_opt.planning.attempts import optimise
+from ibe_opt.planning.fast_nature import Plain
 from ibe_opt.planning.nature import Nature
 from ibe_opt.solvers.dispatch import first_solver
 from ibe_opt.solvers.options import as_options
@@ -19,29 +23,39 @@ from ibe_opt.solvers.options import as_options
 Solvers = str | Sequence[str]
 PLANNERS = ("fast", "highs", "ipopt")
 DEFAULT_SOLVERS = ("fast", "highs")
+# The sets with a kernel of their own, which is imported when needed. Exact types only: a subclass may describe another set.
+NATURES: dict[type, str] = {
+    built_in.TotalVariation: "fast_nature:Ball",
+    built_in.Interval: "fast_nature:Box",
+    built_in.DensityRatio: "fast_nature:Box",
+    built_in.OneWay: "fast_nature:Box",
+    built_in.KullbackLeibler: "dual_nature:Divergence",
+    built_in.ChiSquare: "dual_nature:Divergence",
+    built_in.Wasserstein: "dual_nature:Transport",
+    built_in.ValueAwareWasserstein: "dual_nature:Transport",
+}
 
 
-def checked_ambiguity(mdp: MDP, ambiguity: Any, support: Support) -> tuple[MDP, Blocks]:
+def checked_ambiguity(mdp: MDP, ambiguity: Any, support: Support, jobs: int | None = None) -> tuple[MDP, Blocks]:
     """The model, storing any successors that the blocks require, and the blocks bound to it."""
 
     def optimal_values() -> Floats:
-        from ibe_opt.planning.solve import plan
-
-        return plan(mdp).values
+        solved = optimise(Plain(mdp, (), "possible", worker_count(jobs)), None)
+        return mdp.sign * np.asarray(solved.values, dtype=np.float64)
 
     check_mdp("mdp", mdp)
     check_choice("support", support, ("possible", "all"))
     blocks = bind_blocks("ambiguity", ambiguity, mdp, optimal_values)
     for block in blocks:
-        if isinstance(block, LowDimensional):
+        if block.n_parameters is not None:
             raise InputError(
                 f"{block.block_name()} is for estimation only: its set is not convex. Move it from `ambiguity` "
                 "to `side_information`."
             )
         if block.groups(mdp) is not None:
             raise InputError(
-                f"{block.block_name()} in `ambiguity` shares variables between pairs, and robust planning needs "
-                "a separate set for each pair. Remove the sharing."
+                f"{block.block_name()} in `ambiguity` links pairs, and robust planning needs a separate set for "
+                "each pair. Move it to `side_information`, or remove the sharing."
             )
     return box.with_required_successors(mdp, blocks), blocks
 
@@ -50,13 +64,13 @@ def choose_nature(
     mdp: MDP, ambiguity: Any, support: Support, solver: Solvers, highs_options: Any, jobs: int | None
 ) -> tuple[Nature, str]:
     """The first of `solver` that can play this ambiguity set, and its name."""
-    mdp, blocks = checked_ambiguity(mdp, ambiguity, support)
+    mdp, blocks = checked_ambiguity(mdp, ambiguity, support, jobs)
     highs_options = as_options("highs_options", highs_options)
     cores = worker_count(jobs)
 
     def compiled(name: Any) -> Nature:
-        if not blocks or (name == "fast" and fast_nature.has_kernel(blocks)):
-            return fast_nature.fast_nature(mdp, blocks, support, cores)
+        if (name == "fast" or not blocks) and (kernel := _kernel_for(blocks)):
+            return kernel(mdp, blocks, support, cores)
         from ibe_opt.planning.region_nature import RegionNature
 
         if name == "ipopt":
@@ -66,3 +80,12 @@ def choose_nature(
         return RegionNature(mdp.on_support(support), blocks, name, highs_options, jobs)
 
     return first_solver(solver, {name: partial(compiled, name) for name in PLANNERS})
+
+
+def _kernel_for(blocks: Blocks) -> type[Plain] | None:
+    """The nature whose kernel solves exactly these blocks together, if there is one."""
+    name, *others = {NATURES.get(type(block)) for block in blocks} or {"fast_nature:Plain"}
+    if name is None or others:
+        return None
+    nature: type[Plain] = resolve_name(f"ibe_opt.planning.{name}")
+    return nature if nature.combines(blocks) else None

@@ -11,7 +11,7 @@ import numpy as np
 
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.planning.bellman import Following, Operator, Optimising, Sweep
-from ibe_opt.planning.fast_nature import Plain
+from ibe_opt.planning.fast_nature import Knapsack, Plain
 from ibe_opt.planning.nature import ROUNDING, Nature, Rows
 from ibe_opt.solvers.fast.planning.rows import SNAP
 
@@ -19,10 +19,11 @@ _BATCH_ENTRIES = 500_000
 
 
 def in_extended_precision(operator: Operator) -> Operator | None:
-    """An operator to start again with; None for HiGHS, and on machines whose `longdouble` is no wider."""
-    if not isinstance(operator.nature, Plain) or ExtendedNature.rounding >= ROUNDING:
+    """An operator to start again with; None if the set is no knapsack, or this machine's `longdouble` no wider."""
+    sets = operator.nature
+    if not (isinstance(sets, Knapsack) or type(sets) is Plain) or ExtendedNature.rounding >= ROUNDING:
         return None
-    nature = ExtendedNature(operator.nature)
+    nature = ExtendedNature(sets)
     finer: Operator
     if isinstance(operator, Optimising):
         finer = ExtendedOptimising(nature, operator.discount, operator.candidates)

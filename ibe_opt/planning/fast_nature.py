@@ -1,6 +1,5 @@
 """Nature for the plain model, total-variation balls and boxes, in closed form."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.mdp import MDP, Support
 from ibe_opt.models import box, parameters
-from ibe_opt.models.blocks import DensityRatio, Interval, TotalVariation
+from ibe_opt.models.blocks import DensityRatio
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.planning.nature import ROUNDING, Nature, Rows, covered
 from ibe_opt.solvers.fast.planning import rows as kernels
@@ -25,12 +24,10 @@ class Plain(Nature):
 
     is_passive = True
     reaches_all = False
-    # What one entry costs, in plain multiplications.
-    _effort = 1
 
     def __init__(self, mdp: MDP, blocks: Blocks, support: Support, cores: int) -> None:
         self.mdp, kernel = mdp, mdp.kernel
-        self._thread_share = ENTRIES_PER_THREAD // (1 if entries.is_full(kernel) else self._effort)
+        self._thread_share = 1 + ENTRIES_PER_THREAD // self._entry_cost()
         self.threads = max(1, min(cores, kernel.nnz // self._thread_share))
         self._indptr, self._indices = _unsigned(kernel.indptr), _unsigned(kernel.indices)
         self.mass: Floats = kernel.data
@@ -49,6 +46,11 @@ class Plain(Nature):
         self._scratch = self._new_scratch()
         self._space = Rows(_NO_ORDER, _NO_ORDER, np.empty(0))
 
+    @staticmethod
+    def combines(blocks: Blocks) -> bool:
+        """Whether several blocks of this nature's kinds make one set of its kind."""
+        return True
+
     def face(self, values: Floats, discount: float) -> None:
         self._worth = discount * values
         if self._arrival is not None:
@@ -59,7 +61,7 @@ class Plain(Nature):
         if self._is_flat:
             self._rewards.take(pairs, out=out[: len(pairs)], mode="clip")
         else:
-            kernels.back_up(pairs, out, self._rewards, *self._arguments())
+            self._back_up(pairs, out)
 
     def relaxed(self, values: Floats, discount: float, due: Floats, drift: float, toll: float) -> Floats:
         values = values.copy()
@@ -77,8 +79,7 @@ class Plain(Nature):
         rows = Rows(starts, self._space.indices[:size], self._space.data[:size])
 
         def write(start: int, stop: int) -> None:
-            part = (pairs[start:stop], starts[start:], rows.indices, rows.data)
-            kernels.write_rows(*part, self._sink, *self._arguments())
+            self._write_rows(pairs[start:stop], starts[start:], rows.indices, rows.data)
 
         in_threads(write, len(pairs), min(self.threads, size // self._thread_share))
         return rows
@@ -97,6 +98,16 @@ class Plain(Nature):
             return entries.reduce_rows(kernel, kernel.data * np.abs(self.mdp.entry_rewards))
         return super()._reward_sizes()
 
+    def _entry_cost(self) -> int:
+        """What one entry costs, in plain multiplications."""
+        return 1
+
+    def _back_up(self, pairs: Ints, out: Floats) -> None:
+        kernels.back_up(pairs, out, self._rewards, *self._arguments())
+
+    def _write_rows(self, pairs: Ints, *written: Any) -> None:
+        kernels.write_rows(pairs, *written, self._sink, *self._arguments())
+
     def _arguments(self) -> tuple[Any, ...]:
         """What the kernels need to know of the sets and the values, with scratch space for one thread."""
         sets = (self._indptr, self._indices, self.mass, self.room, self.budgets, self._bonus)
@@ -108,22 +119,29 @@ class Plain(Nature):
         return np.empty(self._longest + 16), np.empty(self._longest + 32, dtype=np.uint32)
 
 
-class _Knapsack(Plain):
-    """What balls and boxes share: successors are ranked by reward and value together."""
+class Choosing(Plain):
+    """A nature that has a choice judges a successor by its reward and value together."""
 
     is_passive = False
-    _effort = 4
-    _best_first: bool
 
     def __init__(self, mdp: MDP, blocks: Blocks, support: Support, cores: int) -> None:
         super().__init__(mdp, blocks, support, cores)
-        self._relative_error += (4 * self._longest + 4) * ROUNDING + 4 * kernels.SNAP
         if not mdp.rewards.depend_on_pair_alone:
             self._rewards = np.zeros(mdp.kernel.shape[0])
             if (arrival := _arrival_rewards(mdp)) is None:
                 self._bonus = mdp.entry_rewards
             else:
                 self._arrival, self.reward_scale = arrival, _magnitude(arrival)
+
+
+class Knapsack(Choosing):
+    """What balls and boxes share: they rank the successors."""
+
+    _best_first: bool
+
+    def __init__(self, mdp: MDP, blocks: Blocks, support: Support, cores: int) -> None:
+        super().__init__(mdp, blocks, support, cores)
+        self._relative_error += (4 * self._longest + 4) * ROUNDING + 4 * kernels.SNAP
         self._ranks_states = self._longest == mdp.n_states and self._bonus is None
 
     def face(self, values: Floats, discount: float) -> None:
@@ -131,8 +149,11 @@ class _Knapsack(Plain):
         if self._ranks_states:
             self._order = (-self._worth if self._best_first else self._worth).argsort(kind="stable").astype(np.uint32)
 
+    def _entry_cost(self) -> int:
+        return 1 if entries.is_full(self.mdp.kernel) else 4
 
-class Ball(_Knapsack):
+
+class Ball(Knapsack):
     """Total-variation balls. Under `support: all` the moved mass may also go to the worst state of all."""
 
     _best_first = True
@@ -141,12 +162,7 @@ class Ball(_Knapsack):
         rankable = mdp.rewards.depend_on_pair_alone or _arrival_rewards(mdp) is not None
         self.reaches_all = support == "all" and rankable and not entries.is_full(mdp.kernel)
         super().__init__(mdp if self.reaches_all else mdp.on_support(support), blocks, support, cores)
-        radii = np.where(covered(mdp, blocks), 1.0, 0.0)
-        for block in blocks:
-            assert isinstance(block, TotalVariation)
-            radius = block.radius if np.ndim(block.radius) == 0 else parameters.by_pair(block.radius, mdp)
-            np.minimum(radii, radius, out=radii, where=block.applies(mdp))
-        self.budgets = radii
+        self.budgets = radii = least_radii(mdp, blocks).clip(0, 1)
         has_choice = mdp.n_states > 1 if self.reaches_all else np.diff(self._indptr) > 1
         self._movable = (radii > 0) & has_choice
 
@@ -157,7 +173,7 @@ class Ball(_Knapsack):
             self._outside = float(self._worth[self._sink])
 
 
-class Box(_Knapsack):
+class Box(Knapsack):
     """Intervals and density ratios: a lower and an upper bound on each entry."""
 
     _best_first = False
@@ -188,22 +204,13 @@ class Box(_Knapsack):
         self._movable = slack & has_choice
 
 
-# Exact types only: a subclass may describe another set.
-NATURES: dict[type, Callable[[MDP, Blocks, Support, int], Nature]] = {
-    TotalVariation: Ball,
-    Interval: Box,
-    DensityRatio: Box,
-}
-
-
-def has_kernel(blocks: Blocks) -> bool:
-    """Whether one kernel solves exactly these blocks together."""
-    kinds = {NATURES.get(type(block)) for block in blocks}
-    return len(kinds) <= 1 and None not in kinds
-
-
-def fast_nature(mdp: MDP, blocks: Blocks, support: Support, cores: int) -> Nature:
-    return (NATURES[type(blocks[0])] if blocks else Plain)(mdp, blocks, support, cores)
+def least_radii(mdp: MDP, blocks: Any) -> Floats:
+    """(S·A,): the least radius among the balls that apply to each pair; −1 where none does."""
+    radii = np.where(covered(mdp, blocks), np.inf, -1.0)
+    for block in blocks:
+        radius = block.radius if np.ndim(block.radius) == 0 else parameters.by_pair(block.radius, mdp)
+        np.minimum(radii, radius, out=radii, where=block.applies(mdp))
+    return radii
 
 
 def _arrival_rewards(mdp: MDP) -> Floats | None:

@@ -53,7 +53,7 @@ def _copy(source: Any, start: Any, target: Any, offset: Any, size: Any) -> None:
 
 
 @inlined
-def _look_ahead(pairs: Ints, at: int, indptr: Ints, indices: Ints, mass: Floats, worth: Floats) -> None:
+def look_ahead(pairs: Ints, at: int, indptr: Ints, indices: Ints, mass: Floats, worth: Floats) -> None:
     """Start loading both ends of a row that is soon needed, and in a large model a nearer row's successors."""
     pair = unsigned(pairs[min(at + 12, len(pairs) - 1)])
     start, stop = unsigned(indptr[pair]), unsigned(indptr[pair + _ONE]) - _ONE
@@ -213,7 +213,7 @@ def back_up(
 ) -> None:
     """The worst-case action value of each of `pairs`."""
     for at in range(len(pairs)):
-        _look_ahead(pairs, at, indptr, indices, mass, worth)
+        look_ahead(pairs, at, indptr, indices, mass, worth)
         pair = unsigned(pairs[at])
         out[at] = rewards[pair] + worst_value(
             pair, indptr, indices, mass, room, budgets, bonus, worth, order, outside, keys, places, False, keys, _ONE
@@ -303,7 +303,7 @@ def write_rows(
 ) -> None:
     """Nature's rows for `pairs`. Unless `sink` is negative, each ends with an entry for that state."""
     for at in range(len(pairs)):
-        _look_ahead(pairs, at, indptr, indices, mass, worth)
+        look_ahead(pairs, at, indptr, indices, mass, worth)
         pair, offset = unsigned(pairs[at]), unsigned(starts[at])
         start = unsigned(indptr[pair])
         size = unsigned(indptr[pair + _ONE]) - start
