@@ -57,8 +57,13 @@ def counts_from_panel(
     return carrying(log.counts, log.rewards, log.notes)
 
 
-def panel_log(panel: Panel, source: ParsedModel, method: str, support: str, forbidden: csr_array | None = None) -> Log:
-    """The target's counts. Unobserved steps make the moves that `support` allows, but none that `forbidden` stores."""
+def panel_log(
+    panel: Panel, source: ParsedModel, method: str, support: str, forbidden: csr_array | None = None, drop: bool = False
+) -> Log:
+    """The target's counts. Unobserved steps make the moves that `support` allows, but none that `forbidden` stores.
+
+    Such a move that was seen is counted, and teaches nothing. With `drop`, gaps that need one are left out.
+    """
     between_action(panel, source.actions)
     log = counted(panel.rows, source)
     if panel.gaps is None:
@@ -68,7 +73,10 @@ def panel_log(panel: Panel, source: ParsedModel, method: str, support: str, forb
         return replace(log, rewards=_logged(panel, moves, log.counts))
     listed = entries.selected(source.kernel, entries.spread(source.kernel, source.active))
     listed = entries.filled(listed, source.active) if support == "all" else listed
-    notes = [*log.notes, *_notes(moves)]
+    notes, seen, apart = [*log.notes, *_notes(moves)], moves, np.zeros(len(moves.pair), dtype=bool)
+    if forbidden is not None:
+        apart = moves.is_single & (entries.positions(forbidden, moves.pair, moves.end) >= 0)
+        moves = moves.select(~apart)
 
     def allowing(matrix: csr_array) -> csr_array:
         kept = entries.spread(matrix, source.active)
@@ -78,22 +86,33 @@ def panel_log(panel: Panel, source: ParsedModel, method: str, support: str, forb
 
     allowed = allowing(listed)
     paths, starts, unexplained = _prepared(moves, allowed, is_source=True)
-    if len(unexplained):
-        notes.append(
-            f"{moves.describe(unexplained[0])}, which the source's moves cannot do. As in a log, the move that was "
-            f"seen is added ({len(unexplained):,} kinds of gap in all). `support: all` would allow any."
-        )
-        allowed = allowing(entries.widened(listed, moves.jumps(unexplained)))
+    if len(jumping := unexplained):
+        allowed = allowing(entries.widened(listed, moves.jumps(jumping)))
         paths, starts, unexplained = _prepared(moves, allowed, is_source=True)
+    if len(jumping := np.setdiff1d(jumping, unexplained)):
+        notes.append(
+            f"{moves.describe(jumping[0])}, which the source's moves cannot do. As in a log, the move that was "
+            f"seen is added ({len(jumping):,} kinds of gap in all). `support: all` would allow any."
+        )
+    if len(unexplained) and drop and forbidden is not None:
+        is_out = moves.are_like(unexplained)
+        notes.append(
+            f"{moves.describe(unexplained[0])}, which the side information forbids. Such gaps are left out "
+            f"({np.count_nonzero(is_out):,} in all)."
+        )
+        moves, unexplained = moves.select(~is_out), unexplained[:0]
+        if not moves.is_single.all():
+            paths, starts, unexplained = _prepared(moves, allowed, is_source=True)
     if len(unexplained):
-        advice = "loosen the side information" if forbidden is not None else "set `support: all`"
+        advice = "set `support: all`" if forbidden is None else "loosen the side information, or set `impossible: drop`"
         _refuse(moves, unexplained[0], f"list the moves that it needs in the source with probability 0, or {advice}")
     # Left free, a state that no visit shows would be bent to explain the noise of the others.
     learnt = np.repeat(moves.visited, len(source.actions))
     prior = normalised(allowed, allowed.data, allowed.data) * (_PRIOR_WEIGHT if method == "pooled" else 0.0)
-    counts = ExpectedCounts(_inferred(moves, allowed, paths, starts, prior, learnt, learnt))
-    counts.observed = moves.sample()
-    return replace(log, counts=counts, rewards=_logged(panel, moves, counts), notes=tuple(notes))
+    found = moves.direct if moves.is_single.all() else _inferred(moves, allowed, paths, starts, prior, learnt, learnt)
+    counts = ExpectedCounts(entries.as_matrix("counts", found + seen.tally(apart)) if apart.any() else found)
+    counts.observed = seen.sample()
+    return replace(log, counts=counts, rewards=_logged(panel, seen, counts), notes=tuple(notes))
 
 
 def panel_model(panel: Panel, *, initial: Any = None, terminal: Any = None) -> ParsedModel:

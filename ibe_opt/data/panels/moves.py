@@ -1,6 +1,6 @@
 """A panel's gaps on a model's states and actions, and what they show without any inference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -58,6 +58,11 @@ class Moves:
             raise InputError("`ends: exact` tells of terminal states, and there are none. List them under `terminal`.")
         return cls(model, gaps.select(kept), listed.pair[kept], later[kept], end, reward, final)
 
+    def select(self, kept: Bools) -> "Moves":
+        own = {name: getattr(self, name)[kept] for name in ("pair", "later", "end")}
+        reward = None if self.reward is None else self.reward[kept]
+        return replace(self, gaps=self.gaps.select(kept), reward=reward, **own)
+
     @property
     def state(self) -> Ints:
         return self.pair // len(self.model.actions)
@@ -86,6 +91,12 @@ class Moves:
     def examples(self) -> Ints:
         """A gap for each of `long`."""
         return self._distinct[0]
+
+    def are_like(self, gaps: Ints) -> Bools:
+        """The gaps of the same kinds as these."""
+        keys = np.array([self.pair, self.later, self.gaps.length, self.end, self.gaps.is_open])
+        kinds = np.unique(keys, axis=1, return_inverse=True)[1].ravel()
+        return np.isin(kinds, kinds[gaps])
 
     @cached_property
     def long(self) -> LongGaps:
