@@ -15,7 +15,7 @@ _WRAPPED = ("__func__", "__self__", "fget", "func", "__wrapped__")
 
 def tests_types(block: object) -> bool:
     """Whether any of the user's code that `build` can reach by name does."""
-    found, names, size = {id(block): block}, {"build", "__call__", "__init__"}, 0
+    found, names, size = {id(block): block}, {"build", "__call__"}, 0
     while size < (size := len(found) + len(names)):
         for item in list(found.values()):
             if isinstance(item, FunctionType) and is_users(item):
@@ -51,12 +51,14 @@ def _parts(item: Any, names: set[str]) -> Iterator[Any]:
     elif not is_users(item):
         yield from (getattr(item, name, None) for name in _WRAPPED)
     elif isinstance(item, FunctionType):
-        yield from (item.__globals__.get(name) for name in names)
+        yield from map(item.__globals__.get, _names(item.__code__))
         yield from item.__defaults__ or ()
         for cell in item.__closure__ or ():
             with suppress(ValueError):
                 yield cell.cell_contents
     else:
+        # A class that `build` calls also runs its constructor. A block's has run already.
+        names = names | {"__init__", "__post_init__"} if isinstance(item, type) else names
         for owner in (item, *filter(is_users, (item if isinstance(item, type) else type(item)).__mro__)):
             members = getattr(owner, "__dict__", {})
-            yield from (members[name] for name in members.keys() & names)
+            yield from (members[name] for name in members.keys() & names - {"__setattr__"})

@@ -170,11 +170,21 @@ def test_transport_to_some_successors_only(name):
     assert_own_programs(mdp, [built_ins(mdp, rng)[name]], rng, receivers)
 
 
-@pytest.mark.parametrize(("name", "is_positional", "most"), [("builtins", False, 22), ("by_position", True, 12)])
-def test_the_shortcuts_are_taken(name, is_positional, most, monkeypatch):
+@pytest.mark.parametrize(
+    ("block", "most"),
+    [
+        *((block_of(name), 22) for name in ("builtins", "arrays", "parameters", "holds_built_ins", "frames")),
+        (Custom(RECIPES["nested_blocks"]), 22),
+        (Custom(RECIPES["curved"]), 22),
+        (block_of("by_position", is_positional=True), 12),
+        (ibe.TotalVariation(0.1), 3),
+    ],
+)
+def test_the_shortcuts_are_taken(block, most, monkeypatch):
+    """Of 42 pairs."""
     runs, listing = [], pairs.Bench.listing
     monkeypatch.setattr(pairs.Bench, "listing", lambda *arguments: runs.append(0) or listing(*arguments))
-    compiled(pairs.Compiler(random_model(np.random.default_rng(0)), [block_of(name, is_positional)]))
+    compiled(pairs.Compiler(random_model(np.random.default_rng(0)), [block]))
     assert len(runs) <= most
 
 
