@@ -76,10 +76,9 @@ def schema_of(block: BlockType) -> type[Block]:
         if key is not None and key.role == "features":
             default = None
         # The class supplies its own defaults. The schema only shows those that it could be given.
-        shown = default if key and key.role in (*_BOUNDS, "size", "grouping") and np.isscalar(default) else None
-        field = Field(
-            ... if default is inspect.Parameter.empty else shown, alias=name, description=key and key.description
-        )
+        shown: Any = default if key and key.role in (*_BOUNDS, "size", "grouping") and np.isscalar(default) else None
+        shown = ... if default is inspect.Parameter.empty else shown
+        field = Field(shown, alias=name, description=key.description if key else None)
         # An alias lets a block use the names that pydantic keeps.
         fields[f"argument_{name}"] = (kind | None if default is None and key else kind, field)
     summary = (inspect.getdoc(block.cls) or "").partition("\n\n")[0]

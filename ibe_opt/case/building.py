@@ -207,7 +207,8 @@ class Builder(Stages):
         if target is None:
             return None
         if self.panel is not None:
-            return panel_log(self.panel, self.frame, self.keys.method, self.keys.support, self.forbidden)
+            drop = self.keys.impossible == "drop"
+            return panel_log(self.panel, self.frame, self.keys.method, self.keys.support, self.forbidden, drop)
         if target.simulate is None:
             return counted(sources.read_log(target, self.inputs), self.frame)
         from ibe_opt.environments.simulate import simulate_counts

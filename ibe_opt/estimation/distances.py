@@ -16,9 +16,11 @@ def distance(block: SideInformation, first: MDP, second: MDP) -> Floats:
 
     The shape is (S, A), or (S, A, m) for `Moment`. Pairs that either model lacks count as equal.
     """
+    from ibe_opt.solvers.fast import estimation as kernels
+
     (block,) = bound_to_source([block], first)
     center, other = side_by_side(first, second)
-    if (measured := block.distance(center, other)) is None:
+    if (measured := kernels.distances(block, center, other)) is None:
         raise InputError(f"{block.block_name()} has no radius to measure. Give a number, or write its `distance`.")
     return measured.reshape(center.available.shape + measured.shape[1:])
 

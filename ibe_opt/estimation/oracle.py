@@ -63,5 +63,6 @@ def with_oracle_bound(
                 f"{name.replace('_', ' ')} is infinite. Set `smoothing`."
             )
         if local:
-            return replace(block, bound=Listed(entries.with_data(center.kernel, entrywise + 1), elsewhere=2.0))
+            bound = Listed(entries.with_data(center.kernel, entrywise + 1), elsewhere=2.0)
+            return replace(block, bound=bound)  # type: ignore[call-arg]
     return replace(block, **{"radius" if hasattr(block, "radius") else "bound": distance(block, center, truth)})

@@ -58,9 +58,10 @@ def over_indices(graph: nx.DiGraph, states: Labels) -> nx.DiGraph:
         return states.index(node if are_labels == are_indices else str(node) if are_labels else Index(node))
 
     try:
-        return nx.relabel_nodes(graph, {node: index(node) for node in graph})
+        indices = {node: index(node) for node in graph}
     except InputError as error:
         raise InputError(f"`graph` has a node that is unclear. {error}") from error
+    return graph if list(indices) == list(indices.values()) else nx.relabel_nodes(graph, indices)
 
 
 def arc_count(graph: nx.DiGraph) -> int:

@@ -133,3 +133,10 @@ def test_the_sample_blocks_answers_agree_with_its_program():
     assert ibe.contradictions(SOURCE, counts, [EntryBand(0.15)])
     fit = ibe.estimate(SOURCE, counts, [EntryBand(0.1)], method="mle")
     assert fit.mdp.kernel.toarray()[0] == pytest.approx([0.4, *(np.array([8, 5, 1]) * 0.6 / 14)], abs=1e-6)
+
+
+def test_wassersteins_own_distance_is_its_kernels():
+    rng = np.random.default_rng(0)
+    first, second = (ibe.MDP.from_arrays(rng.dirichlet([1] * 5, (5, 1)), discount=0.9) for _ in range(2))
+    block = ibe.Wasserstein(0, points=rng.normal(size=(5, 2)))
+    assert block.distance(first, second.kernel.data) == pytest.approx(distance(block, first, second).ravel())

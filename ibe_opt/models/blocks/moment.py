@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
@@ -97,14 +96,15 @@ class Moment(SideInformation):
         pinned = self.bounds(center) == 0
 
         def beyond(row: Row, asked: Bools) -> Bools:
-            from ibe_opt.solvers import presolve
-            from ibe_opt.solvers.program import Program
+            from scipy.optimize import linprog
 
+            # Changes to the row that keep its means form a cone, so one of them gives 1 to each state that can gain.
             features = self.features[row.successors][:, pinned[row.state, row.action]]
-            matrix = np.vstack([np.ones(len(features)), (features - features[0]).T])
-            means, zeros = matrix @ row.probabilities, np.zeros(len(features))
-            program = Program(zeros, csr_array(matrix), means, means, zeros, zeros + 1, zeros)
-            held = presolve.always_zero(presolve.scaled(program, len(zeros))[0], np.flatnonzero(asked))
-            return np.isin(np.flatnonzero(asked), [] if held is None else held)
+            spans = np.ptp(features, axis=0)
+            kept = np.vstack([np.ones(len(features)), ((features - features[0]) / np.where(spans > 0, spans, 1)).T])
+            bounds = [(0, 1)] * int(asked.sum()) + [(None if mass else 0, None) for mass in row.probabilities]
+            gains = np.arange(len(bounds)) < asked.sum()
+            found = linprog(-1.0 * gains, A_eq=np.hstack([kept[:, asked], kept]), b_eq=0 * kept[:, 0], bounds=bounds)
+            return found.x[gains] < 0.5
 
         return row_by_row(center, candidates, pinned.any(axis=2).ravel(), beyond)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
+from scipy.sparse import eye_array, vstack
 
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import InputError
@@ -75,9 +76,19 @@ class Wasserstein(SideInformation):
         transport.add_flow(block, q, row, self._transport_graph(np.array(list(q)), row), row.at(self.radius))
 
     def distance(self, center: MDP, other: Floats) -> Floats:
-        from ibe_opt.solvers.fast.estimation import transport_costs
+        """Infinite where no plan exists. `estimation.distances` has a special kernel for this."""
+        from scipy.optimize import linprog
 
-        return transport_costs(self, center, other)
+        costs = np.zeros(len(center.active))
+        for pair in np.flatnonzero(center.active).tolist():
+            row = Row(center, pair)
+            lengths = self.distances(row.successors, row.successors)
+            tails, heads = np.nonzero(np.isfinite(lengths))
+            ends = eye_array(len(lengths), format="csc")
+            totals = np.append(row.probabilities, other[row.entries])
+            plan = linprog(lengths[tails, heads], A_eq=vstack([ends[:, tails], ends[:, heads]]), b_eq=totals)
+            costs[pair] = plan.fun if plan.success else np.inf
+        return costs
 
     def enclosure(self, center: MDP) -> Enclosure:
         return Enclosure(radius=lambda: transport.most_moved(self.radius, self.separation()))

@@ -34,6 +34,13 @@ def solve(problem: Likelihood, out: Floats, jobs: int | None = None) -> None:
         import_module(f"{__name__}.{module}").solve(problem, out, jobs)
 
 
+def distances(block: SideInformation, center: MDP, other: Floats) -> Floats | None:
+    """The block's `distance`, by a kernel if there is one."""
+    return (
+        transport_costs(block, center, other) if type(block) is built_in.Wasserstein else block.distance(center, other)
+    )
+
+
 def transport_costs(block: built_in.Wasserstein, first: MDP, second_data: Floats, jobs: int | None = None) -> Floats:
     """(S·A,): the cost of turning each active row of `first` into that of `second_data`; infinite if no plan can."""
     from ibe_opt.solvers.fast.estimation import wasserstein

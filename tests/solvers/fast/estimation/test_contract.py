@@ -9,7 +9,6 @@ import pytest
 
 import ibe_opt as ibe
 from ibe_opt.errors import SolverError
-from ibe_opt.models.blocks import BUILT_IN
 from ibe_opt.solvers.fast import estimation as fast
 from ibe_opt.solvers.likelihood import Likelihood
 from tests.solvers.fast.estimation.helpers import chain, fitted, lattice
@@ -48,9 +47,10 @@ def problem(shape, seed=0):
     return ibe.MDP.from_arrays(rows, rng.random((9, 1)), discount=0.9999), rows, counts
 
 
-def test_the_cases_cover_the_table_and_the_table_every_built_in_block():
+def test_the_cases_cover_the_table():
+    """These logs go backwards, so `test_orders` checks one_way's kernel."""
     rows = problem("dense")[1]
-    assert {type(block) for case in CASES.values() for block in case(rows, 1)} == set(fast.KERNELS) == set(BUILT_IN)
+    assert {type(block) for case in CASES.values() for block in case(rows, 1)} == set(fast.KERNELS) - {ibe.OneWay}
 
 
 @pytest.mark.parametrize(
@@ -110,9 +110,9 @@ def test_a_subclass_or_a_mixture_has_no_kernel():
     class Wider(ibe.TotalVariation):
         pass
 
-    assert "wider" in fast.obstacle([Wider(0.1)])
-    assert "total_variation and density_ratio" in fast.obstacle([ibe.TotalVariation(0.1), ibe.DensityRatio(2)])
-    assert fast.obstacle([ibe.Interval(), ibe.DensityRatio(2), ibe.Interval()]) is None
+    assert not fast.has_kernel([Wider(0.1)])
+    assert not fast.has_kernel([ibe.TotalVariation(0.1), ibe.DensityRatio(2)])
+    assert fast.has_kernel([ibe.Interval(), ibe.DensityRatio(2), ibe.Interval()])
 
 
 def test_a_kernel_that_cannot_converge_names_its_pair():
