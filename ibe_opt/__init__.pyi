@@ -2,6 +2,9 @@ from . import theory as theory
 from .case import Case as Case
 from .case import load_case as load_case
 from .data.panels import counts_from_panel as counts_from_panel
+from .decisions import Decision as Decision
+from .decisions import collect as collect
+from .decisions import decide as decide
 from .errors import IbeOptError as IbeOptError
 from .errors import ImpossibleDataError as ImpossibleDataError
 from .errors import InfeasibleError as InfeasibleError

@@ -39,9 +39,9 @@ def test_a_case_scales_its_figures_and_keeps_its_policy_and_notes(cases, solver)
         assert other_words == words
 
 
-def test_small_costs_are_printed_to_six_figures(cases):
-    printed = run("solve", cases[1e-9], "--jobs", "1").stdout
-    for value in ibe.solve(ibe.load_case(cases[1]), jobs=1).values:
+def test_small_costs_without_an_interval_are_printed_to_six_figures(cases):
+    printed = run("solve", cases[1e-9], "--set", "draws=0", "--jobs", "1").stdout
+    for value in ibe.solve(ibe.load_case(cases[1], set={"draws": 0}), jobs=1).values:
         assert f"{value * 1e-9:.6g}" in printed
 
 

@@ -46,7 +46,17 @@ class Builder(Stages):
         self.forbidden: csr_array | None = None
 
     def build(self) -> Case:
-        for part in ("entries", "models", "reward_table", "features", "log", "truth", "solvers", "bare_case"):
+        for part in (
+            "entries",
+            "models",
+            "reward_table",
+            "features",
+            "log",
+            "truth",
+            "baseline",
+            "solvers",
+            "bare_case",
+        ):
             with self.reporting():
                 getattr(self, part)
         built: dict[str, list[Any]] = {name: [] for name in BLOCK_LISTS}
@@ -246,6 +256,11 @@ class Builder(Stages):
     def oracle(self) -> bool:
         return any(entry.oracle for _, entry in self.entries)
 
+    @stage("baseline")
+    def baseline(self) -> Floats | None:
+        given = self.keys.baseline
+        return None if given is None else self.inputs.read(read_policy, given, self.source)
+
     @stage("solver")
     def solvers(self) -> Solvers:
         keys = self.keys.solver
@@ -288,5 +303,8 @@ class Builder(Stages):
             plugins=self.plugins,
             simulator=simulated.simulator if simulated else None,
             step=str(steps[0]) if steps else None,
+            baseline=self.baseline,
+            caution=keys.caution,
+            draws=keys.draws,
             **{name: getattr(keys, name) for name in shared},
         )

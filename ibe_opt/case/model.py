@@ -41,6 +41,8 @@ class Case:
         Every file that was read.
     folder, plugins
         Where the case's paths start, and the files of its custom blocks.
+    baseline, caution, draws
+        The arguments of `decide`; None for its defaults. With `draws` 0, the plan is the plain one.
     simulator, rollouts
         The continuous environment behind a discretised truth, and how many episodes score a policy in it.
     """
@@ -71,3 +73,6 @@ class Case:
     simulator: Any = None
     rollouts: int = 100
     step: str | None = None
+    baseline: Any = None
+    caution: float | None = None
+    draws: int | None = None

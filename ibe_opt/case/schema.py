@@ -239,13 +239,30 @@ class CaseFile(Section):
         "error", description="`drop` leaves out, with a note, the logged moves that the side information forbids."
     )
     ambiguity: Blocks = Field([], description="Blocks around the estimate; the plan is for their worst case.")
+    baseline: TableOrPath | None = Field(None, description="The policy in use; by default the source's optimal one.")
+    caution: Number | None = Field(
+        None,
+        ge=0,
+        allow_inf_nan=False,
+        description="How much evidence a change needs; 0 plans plainly on the estimate.",
+    )
+    draws: Whole | None = Field(
+        None, description="Plausible targets behind the intervals: 200, or fewer for large models. 0 turns them off."
+    )
     confidence: Number | None = Field(None, gt=0, lt=1, description="Also bound the policy's value in the target.")
     tolerance: Number | None = Field(
         None, gt=0, description="The largest absolute error of the values. By default accuracy follows their size."
     )
     solver: Solver = Field(default_factory=lambda: Solver.model_validate({}), description="Solvers and their options.")
-    seed: Whole = Field(0, description="Seeds simulated logs and rollouts.")
+    seed: Whole = Field(0, description="Seeds simulated logs, draws and rollouts.")
     rollouts: Whole = Field(100, description="Episodes that score a policy in a discretised truth's simulator.")
+
+    @field_validator("draws")
+    @classmethod
+    def _show_a_spread(cls, draws: int | None) -> int | None:
+        if draws == 1:
+            raise ValueError("is 1, which shows no spread. Give at least 2, or 0 for no intervals.")
+        return draws
 
     @property
     def discount_factor(self) -> float:
@@ -265,6 +282,12 @@ def conflicts(given: Mapping[str, Any]) -> list[tuple[str, str]]:
         )
         if {key, other} <= keys
     ]
+    if given.get("method") == "mle":
+        found += [
+            (key, f"`{key}` needs the draws of `method: pooled`, and the method is `mle`. Remove one of the two.")
+            for key in ("baseline", "caution", "draws")
+            if given.get(key)
+        ]
     if not keys & {"source", "environment"}:
         found.append(("source", "`source` is missing. Give the model, or a built-in `environment`."))
     if not keys & {"discount", "discount_rate"}:

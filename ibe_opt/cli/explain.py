@@ -23,7 +23,7 @@ def command(request: options.Request, pair: tuple[str, str], as_json: bool) -> N
     from ibe_opt.report import summary
     from ibe_opt.report.pair import explain
 
-    solution = Solution(run, run.target_plan, certificate=None, truth=None)
+    solution = Solution(run, run.chosen_plan, certificate=None, truth=None, decision=run.decision)
     explanation = explain(solution, state, action)
     if as_json:
         terminal.show_json(explanation.to_dict())

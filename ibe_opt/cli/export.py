@@ -70,7 +70,8 @@ def _estimation_model(run: Run, pair: tuple[int, int] | None) -> pyo.ConcreteMod
     case = run.case
     if case.counts is None:
         raise InputError("The case has no `target`, so there is nothing to estimate. Add one, or export `worst-case`.")
-    return estimation_model(case.source, case.counts, case.side_information, pair=pair, **run.estimation_options)
+    settings = {"pair": pair, "features": case.features, **run.estimation_options}
+    return estimation_model(case.source, case.counts, case.side_information, **settings)
 
 
 def _worst_case_model(run: Run, pair: tuple[int, int] | None) -> pyo.ConcreteModel:

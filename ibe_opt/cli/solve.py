@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from ibe_opt.pipeline import Solution
 
 
-@click.command(short_help="Estimate the target, plan, and say what the policy is worth.")
-@options.out("Write policy.csv, kernel.csv, pairs.csv, run.json and report.html here.")
-@options.confidence("Also certify a bound on the policy's value in the target, such as at 0.95.")
+@click.command(short_help="Say whether to switch policy, what that gains, and how sure it is.")
+@options.out("Write report.html, policy.csv, the other tables and run.json here.")
+@options.confidence("Of the intervals, 0.95 by default. Stating it also certifies a bound on the value.")
 @options.as_json
 @options.case_request
 def command(request: options.Request, out: Path | None, as_json: bool) -> None:
-    """Estimate the target of CASE, plan in the estimate, and score the policy where the truth is known.
+    """Estimate the target of CASE, decide on a policy, and give its value and its gain with intervals.
 
     \b
     ibe-opt solve cases/frozenlake.yml
@@ -46,12 +46,17 @@ def command(request: options.Request, out: Path | None, as_json: bool) -> None:
 
 
 def _show(solution: Solution) -> None:
-    from ibe_opt.report import summary
+    from ibe_opt.report import answer, summary
     from ibe_opt.report.decisions import Changes
     from ibe_opt.report.tables import changes_excerpt, policy_excerpt
 
     changes = Changes.of(solution)
-    terminal.show_facts(summary.result_rows(solution) + ([("Policy", str(changes))] if changes else []))
+    rows = summary.result_rows(solution)
+    if changes and solution.decision:
+        rows.insert(0, ("Switch?", " ".join(answer.verdict(changes))))
+    elif changes:
+        rows.append(("Policy", str(changes)))
+    terminal.show_facts(rows)
     table = policy_excerpt(solution, changes, terminal.MOST_ROWS)
     if table.left_out and changes and len(changes.states):
         table = changes_excerpt(changes, terminal.MOST_ROWS)

@@ -49,9 +49,7 @@ def downside(draws: Draws, afterwards: Follower, baseline: Any) -> Floats:
 
 def cautious_policy(mdp: MDP, ambiguity: Blocks, baseline: Any, charges: Floats, options: dict[str, Any]) -> Any:
     """The best policy when each action other than the baseline's pays its entry of `charges`, (H, S, A)."""
-    nature, _ = choose_nature(
-        mdp, ambiguity, options["support"], options["solver"], options["highs_options"], options["jobs"]
-    )
+    nature, _ = choose_nature(mdp, ambiguity, **{key: value for key, value in options.items() if key != "tolerance"})
     if mdp.horizon is None:
         return _stationary(mdp, nature, ambiguity, baseline, charges[0], options)
     rules, values = [], np.zeros(mdp.n_states)

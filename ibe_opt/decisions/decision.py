@@ -48,6 +48,7 @@ def decide(
     solver: Solvers = DEFAULT_SOLVERS,
     tolerance: float | None = None,
     highs_options: Any = None,
+    ipopt_options: Any = None,
     jobs: int | None = None,
 ) -> Decision:
     """The policy that leaves `baseline` only as far as the evidence supports, with its value and gain in the target.
@@ -75,14 +76,9 @@ def decide(
         raise InputError(f"`caution` is {caution!r}. Give a number from 0, such as {DEFAULT_CAUTION}.")
     mdp = fit.mdp
     models = Draws(fit, draws, seed)
-    options = {
-        "support": support,
-        "solver": solver,
-        "tolerance": tolerance,
-        "highs_options": highs_options,
-        "jobs": jobs,
-    }
-    blocks = checked_ambiguity(mdp, ambiguity, support)[1]
+    options: dict[str, Any] = {"support": support, "solver": solver, "tolerance": tolerance, "jobs": jobs}
+    options |= {"highs_options": highs_options, "ipopt_options": ipopt_options}
+    blocks = checked_ambiguity(mdp, ambiguity, support, jobs)[1]
     baseline = baseline_policy(fit, baseline, options)
     plan = planning.plan(mdp, blocks, **options)
     if baseline is not None and caution > 0 and differences(mdp, plan.policy, baseline).any():

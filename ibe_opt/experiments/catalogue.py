@@ -19,7 +19,7 @@ from ibe_opt.case.inputs import Inputs
 from ibe_opt.case.plugins import find_block, known_blocks, plugin_module
 from ibe_opt.case.schema import CaseFile
 from ibe_opt.errors import InputError, suggestion
-from ibe_opt.experiments import baselines
+from ibe_opt.experiments import baselines, safe_improvement
 from ibe_opt.experiments.estimators import Estimator
 from ibe_opt.experiments.method import Method
 from ibe_opt.experiments.schema import Naming
@@ -32,6 +32,8 @@ BASELINES = (
     baselines.Iwfqi,
     baselines.Igdf,
     baselines.QLearning,
+    safe_improvement.Spibb,
+    safe_improvement.DirichletShrinkage,
 )
 # The keys of a case that the method `case` may replace.
 ESTIMATION_KEYS = ("method", "unseen", "smoothing", "support", "side_information")
@@ -64,7 +66,9 @@ class Catalogue:
 
     def __init__(self, plugins: Iterable[Path], classes: Iterable[type[Method]] = ()) -> None:
         self.block_plugins: list[Path] = []
-        self._classes: dict[str, type[Method]] = {cls.method_name(): cls for cls in BASELINES}
+        self._classes: dict[str, type[Method]] = {
+            cls.method_name(): cls for cls in (*BASELINES, safe_improvement.Decide)
+        }
         self._namespaces: dict[type[Method], dict[str, Any]] = {}
         for path in plugins:
             namespace = vars(plugin_module(path))
@@ -78,7 +82,9 @@ class Catalogue:
         for cls in dict.fromkeys([*self._namespaces, *classes]):
             if not (inspect.isclass(cls) and issubclass(cls, Method)) or inspect.isabstract(cls):
                 raise InputError(f"{cls!r} is no method. Give a subclass of ibe_opt.Method that has `fit`.")
-            if cls.method_name() in self.names:
+            # A user's method wins over a built-in class, so that adding one of ours breaks no plugin.
+            taken = self._classes.get(cls.method_name())
+            if cls.method_name() in self.names and not (taken and taken.__module__.startswith("ibe_opt.")):
                 raise InputError(f"A method or block is already named {cls.method_name()}. Rename {cls.__name__}.")
             self._classes[cls.method_name()] = cls
 

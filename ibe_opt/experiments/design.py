@@ -26,6 +26,7 @@ from ibe_opt.experiments.estimators import Estimator
 from ibe_opt.experiments.information import TrueRow
 from ibe_opt.experiments.method import Method
 from ibe_opt.experiments.provenance import unstated
+from ibe_opt.experiments.safe_improvement import Decide
 from ibe_opt.experiments.sampling import sampler_for
 from ibe_opt.experiments.scenario import Contender, Scenario, Stage
 from ibe_opt.experiments.schema import ExperimentFile
@@ -182,7 +183,8 @@ class _ScenarioBuilder:
                 raise InputError(f"{entrant.place}, {entrant.label}: `prepare` must return a Method, such as `self`.")
             for yardstick in stage.yardsticks:
                 prepared.ambiguity(yardstick.ambiguity)
-        kind: Any = "baseline" if type(method) in BASELINES else "estimator" if type(method) is Estimator else "custom"
+        is_ours = type(method) in (Estimator, Decide)
+        kind: Any = "baseline" if type(method) in BASELINES else "estimator" if is_ours else "custom"
         seeds = frozenset(self.written.keys.seed_list[: entrant.seeds])
         return Contender(entrant.label, self._prepared[name], method.oracle, kind, seeds, settings)
 

@@ -17,6 +17,7 @@ from ibe_opt.estimation import Estimate
 from ibe_opt.estimation.counts import aligned
 from ibe_opt.experiments.journal import Record
 from ibe_opt.experiments.method import Method, Trial
+from ibe_opt.experiments.safe_improvement import Decide
 from ibe_opt.experiments.sampling import Resampled, Simulated
 from ibe_opt.experiments.scoring import Scorer, Yardstick, changed_decisions, model_scores
 from ibe_opt.mdp import MDP
@@ -99,7 +100,10 @@ class Scenario:
             try:
                 if model is not None:
                     start = time.perf_counter()
-                    plan = Run(case).plan(model, method.ambiguity(yardstick.ambiguity))
+                    if isinstance(method, Decide):
+                        plan = method.plan(fitted, trial.case, yardstick.ambiguity)
+                    else:
+                        plan = Run(case).plan(model, method.ambiguity(yardstick.ambiguity))
                     outcome |= {"seconds": fitting + time.perf_counter() - start, "planned_value": float(plan.value)}
                     policy = plan.policy
                 outcome |= self._changes(policy)

@@ -34,6 +34,8 @@ class Folder(ABC):
         self.path, self.record, self._inputs = record.parent, record, inputs
         # Whether a file of the user's that is in the way is renamed, rather than refused.
         self.sets_aside = False
+        # Results that only some runs write. An earlier run's leave with the rest of it.
+        self.optional: Collection[str] = ()
         self._lock, self._scratch, self._ready = (
             self.path / f".{record.name}.{role}" for role in ("lock", "unfinished", "ready")
         )
@@ -59,7 +61,7 @@ class Folder(ABC):
         foreign = []
         with self._explained():
             for path in filter(os.path.lexists, (self.path / name for name in names)):
-                if path.exists() and any(source.exists() and path.samefile(source) for source in self._inputs):
+                if self._is_input(path):
                     raise InputError(
                         f"{path} is an input of this case, and a result would replace it. {self.elsewhere}."
                     )
@@ -89,6 +91,9 @@ class Folder(ABC):
         """Keeps the folder in existence while it is open. By default it must exist already."""
         yield
 
+    def _is_input(self, path: Path) -> bool:
+        return path.exists() and any(source.exists() and path.samefile(source) for source in self._inputs)
+
     def _settle(self) -> None:
         """Finish the write that was cut short, if its drafts were whole, and otherwise drop them."""
         if self._ready.is_dir() and not self._ready.is_symlink():
@@ -113,7 +118,11 @@ class Folder(ABC):
         # others to clash with, and is replaced in one step, since it may be watched as it grows.
         if len(names) > 2:
             self._scratch.mkdir(exist_ok=True)
-            for path in filter(os.path.lexists, (self.path / name for name in names)):
+            unwanted = (self.path / name for name in self.optional if name not in names)
+            stale = [
+                path for path in unwanted if path.is_file() and not self._is_input(path) and self.vouches_for(path)
+            ]
+            for path in filter(os.path.lexists, [*stale, *(self.path / name for name in names)]):
                 path.replace(self._scratch / path.name)
         for name in names:
             (self._ready / name).replace(self.path / name)

@@ -16,10 +16,10 @@ __all__ = ["Assessment", "Run", "Score", "Solution", "assess", "score", "solve"]
 
 
 def solve(case: Case, *, jobs: int | None = None, scheduler: str | None = None) -> Solution:
-    """Estimate the target, plan in the estimate, and say what the policy is worth."""
+    """Estimate the target, decide on a policy, and say what it is worth."""
     run = Run(case, jobs, scheduler)
-    plan = run.target_plan
-    return Solution(run, plan, run.certificate(plan.policy), score(run, plan.policy))
+    plan = run.chosen_plan
+    return Solution(run, plan, run.certificate(plan.policy), score(run, plan.policy), run.decision)
 
 
 def assess(
@@ -28,4 +28,5 @@ def assess(
     """What `solve` says of its own policy, for one that is given. `policy_from_log` is `lower_bound`'s."""
     run = Run(case, jobs, scheduler)
     evaluation = run.evaluate(run.mdp, policy, run.ambiguity)
-    return Assessment(run, evaluation, run.certificate(policy, policy_from_log=policy_from_log), score(run, policy))
+    certificate = run.certificate(policy, policy_from_log=policy_from_log)
+    return Assessment(run, evaluation, certificate, score(run, policy), run.appraisal(policy, evaluation))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ibe_opt import planning
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt.arrays import Floats
 from ibe_opt.case.model import Case
 from ibe_opt.mdp import MDP
 from ibe_opt.pipeline.run import Run
@@ -18,6 +18,7 @@ from ibe_opt.pipeline.scoring import Score
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ibe_opt.decisions import Decision
     from ibe_opt.estimation import Estimate
     from ibe_opt.theory.certificate import Certificate
 
@@ -34,12 +35,15 @@ class Assessment:
         With `confidence`: a bound on the true value, from below for rewards and from above for costs.
     truth
         Where the case knows the true target.
+    decision
+        With draws: the value and the gain to expect in the true target, with their intervals.
     """
 
     run: Run
     evaluation: planning.Evaluation | planning.Plan
     certificate: Certificate | None
     truth: Score | None
+    decision: Decision | None = None
 
     @property
     def case(self) -> Case:
@@ -80,7 +84,7 @@ class Assessment:
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        parts = (self.evaluation, self.certificate, self.truth)
+        parts = (self.evaluation, self.decision, self.certificate, self.truth)
         later = (note for part in parts if part for note in part.notes)
         return tuple(dict.fromkeys([*self.run.notes, *self.run.contradictions.in_brief(), *later]))
 
@@ -91,7 +95,15 @@ class Assessment:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, as `--json` prints it. States and actions are their labels."""
-        return self.headline() | {"values": dict(zip(self.mdp.states, (self.values + 0.0).tolist(), strict=True))}
+        result = self.headline() | {"values": dict(zip(self.mdp.states, (self.values + 0.0).tolist(), strict=True))}
+        if self.decision is not None:
+            steps = [self._by_state(chances) for chances in self.decision.chance_better_by_step]
+            result |= {"chance_better": steps[0]} | ({"chance_better_by_step": steps} if self.mdp.horizon else {})
+        return result
+
+    def _by_state(self, chances: Floats) -> dict[str, float]:
+        changed = np.flatnonzero(~np.isnan(chances))
+        return dict(zip(self.mdp.states.take(changed).tolist(), chances[changed].tolist(), strict=True))
 
     def headline(self) -> dict[str, Any]:
         """`to_dict` without its entries for each state."""
@@ -111,6 +123,8 @@ class Assessment:
             and {"confidence": certificate.confidence, "assumptions": list(certificate.assumptions)},
             "notes": list(self.notes),
         }
+        if self.decision is not None:
+            result["expected"] = self.decision.to_dict()
         if self.case.step is not None:
             result["step"] = self.case.step
         if self.truth is not None:
@@ -129,13 +143,25 @@ class Solution(Assessment):
         return self.evaluation
 
     @property
-    def policy(self) -> Ints:
-        """Action indices: (S,), or (H, S) with a horizon."""
+    def policy(self) -> Any:
+        """Action indices: (S,), or (H, S) with a horizon. Probabilities where a random baseline is kept."""
         return self.plan.policy
+
+    def to_frame(self) -> pd.DataFrame:
+        from ibe_opt.decisions.tables import policy_frame
+
+        return policy_frame(self.plan)
 
     def to_dict(self) -> dict[str, Any]:
         deciding = np.flatnonzero(~self.mdp.terminal)
         states = self.mdp.states.take(deciding).tolist()
-        rules = self.mdp.actions.take(np.atleast_2d(self.policy)[:, deciding]).tolist()
+        if self.policy.dtype.kind == "f":
+            actions = list(self.mdp.actions)
+            rules = [
+                [{action: share for action, share in zip(actions, row, strict=True) if share} for row in rule]
+                for rule in self.policy.reshape(-1, *self.mdp.available.shape)[:, deciding].tolist()
+            ]
+        else:
+            rules = self.mdp.actions.take(np.atleast_2d(self.policy)[:, deciding]).tolist()
         steps = [dict(zip(states, rule, strict=True)) for rule in rules]
         return super().to_dict() | {"policy": steps[0] if self.mdp.horizon is None else steps}

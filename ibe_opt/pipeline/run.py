@@ -12,12 +12,13 @@ from scipy.sparse import csr_array
 from ibe_opt import planning, progress
 from ibe_opt.arrays import Floats
 from ibe_opt.case.model import Case
-from ibe_opt.errors import IbeOptError, InputError
+from ibe_opt.errors import IbeOptError, InputError, UnboundedError
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks, SideInformation, bind_blocks
 from ibe_opt.parallel import worker_count
 
 if TYPE_CHECKING:
+    from ibe_opt.decisions import Decision
     from ibe_opt.estimation import Estimate
     from ibe_opt.theory.certificate import Certificate
     from ibe_opt.theory.contradictions import Contradiction
@@ -87,6 +88,47 @@ class Run:
     def target_plan(self) -> planning.Plan:
         return self.plan(self.mdp, self.ambiguity)
 
+    @property
+    def has_draws(self) -> bool:
+        return self.case.counts is not None and self.case.method == "pooled" and self.case.draws != 0
+
+    @cached_property
+    def decision(self) -> Decision | None:
+        """None without draws."""
+        return self.decide(self.estimate, self.ambiguity) if self.has_draws and self.estimate else None
+
+    def decide(self, fit: Estimate, ambiguity: Blocks) -> Decision:
+        from ibe_opt.decisions import DEFAULT_CAUTION, decide
+
+        case = self.case
+        caution = DEFAULT_CAUTION if case.caution is None else case.caution
+        options = {"draws": case.draws, "tolerance": case.tolerance, "jobs": self.jobs, **self.planning_options}
+        return decide(fit, ambiguity, self.baseline, caution, self.test_confidence, case.seed, **options)
+
+    def appraisal(self, policy: Any, evaluation: planning.Evaluation) -> Decision | None:
+        """The same figures for a given policy."""
+        case = self.case
+        if not self.has_draws or self.estimate is None:
+            return None
+        from ibe_opt.decisions import appraise
+
+        return appraise(self.estimate, policy, evaluation, self.baseline, self.test_confidence, case.seed, case.draws)
+
+    @property
+    def chosen_plan(self) -> planning.Plan:
+        """What `solve` returns: the decision's plan, or without draws the plain one."""
+        return self.target_plan if self.decision is None else self.decision.plan
+
+    @cached_property
+    def baseline(self) -> Any:
+        """The policy in use. None if the case gives none and the source has no optimal one."""
+        if self.case.baseline is not None:
+            return self.case.baseline
+        try:
+            return self.source_plan.policy
+        except UnboundedError:
+            return None
+
     @cached_property
     def source_plan(self) -> planning.Plan:
         """The source's optimal policy, without ambiguity."""
@@ -141,6 +183,8 @@ class Run:
         notes = [*self.case_notes, *(self.estimate.notes if self.estimate else ())]
         if case.counts is None and case.side_information and case.confidence is None:
             notes.append("There is no `target` to estimate, so `side_information` is not used.")
+        if (case.counts is None or case.method != "pooled") and (case.caution or case.draws):
+            notes.append("`caution` and `draws` are not used: they need a `target` and `method: pooled`.")
         if self.scheduler is not None and (self.estimate is None or self.estimate.solver != "ipopt"):
             notes.append("`scheduler` is not used: only estimation by Ipopt runs on a cluster.")
         return notes
@@ -159,7 +203,7 @@ class Run:
             return plan.values
         if horizon == 1:
             return np.zeros(plan.mdp.n_states)
-        return self.plan(replace(plan.mdp, horizon=horizon - 1), self.ambiguity).values
+        return self.evaluate(replace(plan.mdp, horizon=horizon - 1), plan.policy[1:], self.ambiguity).values
 
     def certificate(self, policy: Any, *, policy_from_log: bool = True) -> Certificate | None:
         """None without `confidence`."""

@@ -1,16 +1,24 @@
-"""Where a solution's policy differs from the source's, and what each difference is worth."""
+"""Where a solution's policy differs from the baseline, and what each difference is worth."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from ibe_opt import entries, planning
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.errors import UnboundedError
+from ibe_opt.decisions.baseline import differences, for_each_step
+from ibe_opt.decisions.following import is_random, rule_at, shares
 from ibe_opt.pipeline import Solution
 from ibe_opt.report.figures import counted
+from ibe_opt.report.summary import baseline_name
+
+
+def likeliest(policy: Any) -> Ints:
+    """(H, S), H being 1 without a horizon: the actions, or a random policy's likeliest."""
+    return np.atleast_2d(policy.argmax(axis=-1) if is_random(policy) else policy)
 
 
 def planned_rows(solution: Solution, next_values: Floats, pairs: Ints) -> csr_array:
@@ -30,26 +38,35 @@ def pair_values(solution: Solution, next_values: Floats, pairs: Ints, rows: csr_
 
 @dataclass(frozen=True, eq=False)
 class Changes:
-    """A solution beside the source's optimal policy. Arrays have an entry for each of `states`."""
+    """A solution beside the baseline, `before`. Arrays have an entry for each of `states`."""
 
     solution: Solution
-    before: planning.Plan
+    before: Any
 
     @classmethod
     def of(cls, solution: Solution) -> "Changes | None":
         """None where there is nothing to compare: no choice, no estimate or ambiguity, or no optimum in the source."""
         case = solution.case
-        if solution.mdp.n_actions == 1 or (case.counts is None and not case.ambiguity):
+        if solution.mdp.n_actions == 1 or (case.counts is None and not case.ambiguity and case.baseline is None):
             return None
-        try:
-            return cls(solution, solution.run.source_plan)
-        except UnboundedError:
-            return None
+        baseline = solution.run.baseline
+        return None if baseline is None else cls(solution, for_each_step(solution.mdp, baseline))
+
+    @property
+    def owner(self) -> str:
+        """Whose the old actions are, for a heading."""
+        return "Source's" if self.solution.case.baseline is None else "Baseline's"
+
+    @property
+    def chances(self) -> Floats | None:
+        """That each change is for the better, at the first step that differs; None without draws."""
+        decision = self.solution.decision
+        return None if decision is None else decision.chance_better_by_step[self.first_steps, self.states]
 
     @cached_property
     def differs(self) -> Bools:
         """(H, S), H being 1 without a horizon."""
-        return np.atleast_2d(self.solution.policy != self.before.policy) & ~self.solution.mdp.terminal
+        return differences(self.solution.mdp, self.solution.policy, self.before)
 
     @cached_property
     def states(self) -> Ints:
@@ -61,7 +78,7 @@ class Changes:
 
     @cached_property
     def old_pairs(self) -> Ints:
-        return self._pairs(self.before.policy)
+        return self._pairs(self.before)
 
     @cached_property
     def new_pairs(self) -> Ints:
@@ -73,16 +90,20 @@ class Changes:
         solution, values = self.solution, self.solution.values
         if not len(self.states):
             return np.zeros(0)
-        old = pair_values(solution, values, self.old_pairs, planned_rows(solution, values, self.old_pairs))
+        weights = shares(rule_at(self.before, 0)[self.states], solution.mdp.n_actions)
+        places, actions = np.nonzero(weights)
+        pairs = self.states[places] * solution.mdp.n_actions + actions
+        worth = pair_values(solution, values, pairs, planned_rows(solution, values, pairs))
+        old = np.bincount(places, weights[places, actions] * worth)
         gains = solution.mdp.sign * (values[self.states] - old)
         return np.where(gains > 2 * solution.error_bound + 1e-12 * np.abs(old), gains, 0.0)
 
     def __str__(self) -> str:
         deciding = counted(int(np.count_nonzero(~self.solution.mdp.terminal)), "state")
         if not len(self.states):
-            return f"the same as the source's policy in all {deciding}"
+            return f"the same as {baseline_name(self.solution.case)} in all {deciding}"
         when = "" if self.solution.mdp.horizon is None else ", at one step or more"
-        return f"differs from the source's policy in {len(self.states):,} of {deciding}{when}"
+        return f"differs from {baseline_name(self.solution.case)} in {len(self.states):,} of {deciding}{when}"
 
-    def _pairs(self, policy: Ints) -> Ints:
-        return self.states * self.solution.mdp.n_actions + np.atleast_2d(policy)[self.first_steps, self.states]
+    def _pairs(self, policy: Any) -> Ints:
+        return self.states * self.solution.mdp.n_actions + likeliest(policy)[self.first_steps, self.states]

@@ -1,7 +1,7 @@
 """Numbers and tables as people read them."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -30,6 +30,33 @@ def number(value: float | None, digits: int = 6) -> str:
         return "n/a"
     rounded = float(f"{value:.{digits}g}") + 0.0
     return f"{value:,.0f}" if 10**digits <= abs(rounded) < 1e15 else f"{rounded:,.{digits}g}"
+
+
+def significant(values: Iterable[float], digits: int) -> list[float]:
+    return [float(f"{value:.{digits}g}") for value in values]
+
+
+def supported(middle: float, low: float, high: float) -> tuple[str, str, str]:
+    """A figure and its interval, rounded to the second digit of the interval's width. The ends round outwards."""
+    finite = [value for value in (middle, low, high) if math.isfinite(value)]
+    width = max(finite, default=0.0) - min(finite, default=0.0)
+    least = 1e-4 * max(map(abs, finite), default=0.0)
+    place = math.floor(math.log10(max(width, least) or 1.0)) - 1
+
+    def text(value: float, to_whole: Callable[[float], int]) -> str:
+        if not math.isfinite(value):
+            return "∞" if value > 0 else "-∞"
+        rounded = to_whole(round(value / 10.0**place, 6)) * 10.0**place
+        return f"{rounded:,.{max(-place, 0)}f}" if -9 <= place < 12 and rounded and width > least else number(rounded)
+
+    if width < least / 10:
+        return text(middle, round), text(low, round), text(high, round)
+    return text(middle, round), text(low, math.floor), text(high, math.ceil)
+
+
+def chance(share: float) -> str:
+    """A chance that rests on draws, in whole percent."""
+    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
 
 
 def percent(share: float) -> str:

@@ -8,7 +8,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from ibe_opt import __version__
-from ibe_opt.report.figures import counted, number, percent
+from ibe_opt.report.figures import chance, counted, number, percent
 
 
 def render(template: str, **context: Any) -> str:
@@ -25,7 +25,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(number=number, percent=percent, counted=counted, prose=_prose)
+    templates.filters.update(number=number, chance=chance, percent=percent, counted=counted, prose=_prose)
     return templates
 
 

@@ -10,9 +10,9 @@ from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.pipeline import Solution
 from ibe_opt.report.coverage import samples_by_pair
-from ibe_opt.report.decisions import pair_values, planned_rows
-from ibe_opt.report.figures import Excerpt, number
-from ibe_opt.report.summary import describe_blocks, value_noun
+from ibe_opt.report.decisions import likeliest, pair_values, planned_rows
+from ibe_opt.report.figures import Excerpt, chance, number
+from ibe_opt.report.summary import baseline_name, describe_blocks, value_noun
 from ibe_opt.report.tables import actions_named, largest, named
 
 _PROBABILITIES = ("source", "smoothed", "frequency", "estimate", "worst_case", "truth")
@@ -55,7 +55,7 @@ class Explanation:
 
     @property
     def chosen(self) -> int:
-        return int(np.atleast_2d(self.solution.policy)[0, self.state])
+        return int(likeliest(self.solution.policy)[0, self.state])
 
     @property
     def moved(self) -> float:
@@ -86,22 +86,32 @@ class Explanation:
         if self.nature_moves is not None:
             ambiguity = ", ".join(describe_blocks(self.solution.case.ambiguity).values())
             rows.append(("Worst case", f"moves {number(self.nature_moves, 4)} of the probability, under {ambiguity}"))
+        if (decision := self.solution.decision) is not None:
+            baseline = baseline_name(self.solution.case)
+            if not np.isnan(share := decision.chance_better[self.state]):
+                rows.append(("Decision", f"leaves {baseline}; the chance that this is better is {chance(share)}"))
+            elif self._looks_beaten():
+                rows.append(("Decision", f"keeps {baseline}: the evidence for a change is too weak"))
         return rows
+
+    def _looks_beaten(self) -> bool:
+        merits = self.solution.mdp.sign * self.action_values
+        return bool(merits.max() > merits[self.actions == self.chosen][0] + 2 * self.solution.error_bound)
 
     def successors_excerpt(self, most: int) -> Excerpt:
         """The likeliest successors in any column, in the model's order."""
-        likeliest = np.max([self.columns[name] for name in _PROBABILITIES if name in self.columns], axis=0)
-        shown = np.sort(largest(likeliest, most))
-        if len(shown) < len(likeliest):
-            shown = shown[likeliest[shown] > 0]
+        sizes = np.max([self.columns[name] for name in _PROBABILITIES if name in self.columns], axis=0)
+        shown = np.sort(largest(sizes, most))
+        if len(shown) < len(sizes):
+            shown = shown[sizes[shown] > 0]
         columns: dict[str, Any] = {"Next state": named(self.solution.mdp.states, self.successors[shown])}
         for name, values in self.columns.items():
             cells = [f"{value:.4f}" if value >= 5e-5 else number(value, 1) for value in values[shown]]
             columns[name.replace("_", " ").capitalize()] = cells if name in _PROBABILITIES else values[shown]
-        return Excerpt.of(columns, len(likeliest), words=["Next state"])
+        return Excerpt.of(columns, len(sizes), words=["Next state"])
 
     def actions_excerpt(self, most: int) -> Excerpt:
-        """The state's actions, best first."""
+        """The state's actions: the chosen one, then the best."""
         mdp = self.solution.mdp
         shown = largest(np.where(self.actions == self.chosen, np.inf, mdp.sign * self.action_values), most)
         actions = self.actions[shown]

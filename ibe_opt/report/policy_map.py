@@ -9,8 +9,8 @@ import numpy as np
 from ibe_opt.arrays import Bools, Ints
 from ibe_opt.environments.environment import Grid
 from ibe_opt.pipeline import Solution
-from ibe_opt.report.decisions import Changes
-from ibe_opt.report.figures import number
+from ibe_opt.report.decisions import Changes, likeliest
+from ibe_opt.report.summary import rounded
 
 # Past this, symbols are too small to read and too many to store, so each cell is a pixel.
 MOST_DRAWN_CELLS = 1600
@@ -63,15 +63,15 @@ def policy_map(solution: Solution, grid: Grid, changes: Changes | None) -> Polic
     low, high = (0.0, 0.0) if terminal.all() else (merit[~terminal].min(), merit[~terminal].max())
     shades = WORST + np.outer(np.clip((merit - low) / (high - low or 1.0), 0, 1), np.subtract(BEST, WORST))
     shades[terminal] = TERMINAL
-    actions = np.atleast_2d(solution.policy)[0, states]
-    old = actions if changes is None else np.where(terminal, actions, np.atleast_2d(changes.before.policy)[0, states])
+    actions = likeliest(solution.policy)[0, states]
+    old = actions if changes is None else np.where(terminal, actions, likeliest(changes.before)[0, states])
 
     def cell(state: int) -> Cell:
         symbol, was, tip = "", "", "terminal"
         if not terminal[state]:
             symbol, tip = (
                 grid.symbols[actions[state]],
-                f"action {mdp.actions[actions[state]]}, {number(solution.values[state])}",
+                f"action {mdp.actions[actions[state]]}, {rounded(solution, solution.values[state])}",
             )
             was = grid.symbols[old[state]] if old[state] != actions[state] else ""
         return Cell(mdp.states[state], rows[state], columns[state], colour(shades[state]), symbol, was, tip)

@@ -17,24 +17,31 @@ from ibe_opt.pipeline import Run, Solution, solve
 from ibe_opt.report.solution_page import solution_page
 
 FILES = ("policy.csv", "kernel.csv", "pairs.csv", "report.html")
+FILES_OF_DRAWS = ("intervals.csv", "draws.csv")
 _LIBRARIES = ("numpy", "scipy", "numba", "pyomo", "cyipopt", "highspy", "pandas", "pyarrow", "gymnasium")
 
 
 def solve_into(out: Path, run: Run, title: str) -> tuple[Solution, list[Path]]:
-    """Solve a case, and write `FILES` and `run.json`, all or none. A folder that will not do is refused first."""
+    """Solve a case, and write its files and `run.json`, all or none. A folder that will not do is refused first."""
     case = run.case
-    with ResultsFolder(out, "solve", case.inputs) as folder:
-        folder.check((RECORD, *FILES))
+    folder = ResultsFolder(out, "solve", case.inputs)
+    folder.optional = FILES_OF_DRAWS
+    with folder:
+        names = FILES + FILES_OF_DRAWS * run.has_draws
+        folder.check((RECORD, *names))
         hashes = {str(path): digest(path) for path in case.inputs if path.is_file()}
         solution = solve(case, jobs=run.jobs, scheduler=run.scheduler)
-        writers = (
+        writers = [
             lambda path: write_table(solution.to_frame(), path),
             lambda path: write_table(solution.mdp.to_frame(), path),
             lambda path: write_table(pairs_table(solution), path),
             lambda path: path.write_text(solution_page(solution, title), encoding="utf-8", errors="backslashreplace"),
-        )
+        ]
+        if (decision := solution.decision) is not None:
+            writers.append(lambda path: write_table(decision.intervals_frame(), path))
+            writers.append(lambda path: write_table(decision.draws_frame(), path))
         with progress.task("Writing results"):
-            return solution, folder.save(dict(zip(FILES, writers, strict=True)), _record(solution, hashes))
+            return solution, folder.save(dict(zip(names, writers, strict=True)), _record(solution, hashes))
 
 
 def pairs_table(solution: Solution) -> pd.DataFrame:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ibe_opt.decisions.following import rule_at, shares
 from ibe_opt.errors import UnboundedError
 from ibe_opt.pipeline import Solution, score
-from ibe_opt.report import policy_map, summary, tables
+from ibe_opt.report import answer, policy_map, summary, tables
 from ibe_opt.report.coverage import BANDS, Coverage, samples_by_pair
 from ibe_opt.report.decisions import Changes
 from ibe_opt.report.figures import Excerpt, percent
@@ -29,6 +30,8 @@ def solution_page(solution: Solution, title: str) -> str:
         summary=summary,
         noun=summary.value_noun(solution.mdp),
         changes=changes,
+        verdict=changes and solution.decision and answer.verdict(changes),
+        histogram=solution.decision and answer.histogram(solution.decision),
         changed=changes and tables.changes_excerpt(changes, MOST_ROWS),
         thin=changes and estimate and _thin(changes),
         few=FEW_SAMPLES,
@@ -55,22 +58,26 @@ def _thin(changes: Changes) -> tuple[int, int]:
 
 
 def _comparison(changes: Changes) -> Excerpt:
-    """The new policy beside the source's, by each measure that the case has."""
+    """The new policy beside the baseline, by each measure that the case has."""
     solution, run, mdp = changes.solution, changes.solution.run, changes.solution.mdp
-    noun, old = summary.value_noun(mdp), changes.before.policy
+    noun, old = summary.value_noun(mdp), changes.before
+
+    def shown(value: float) -> float | str:
+        # One digit more than a single value deserves, since the two are compared in the same model.
+        return value if solution.decision is None else summary.rounded(solution, value, extra_digits=1)
 
     def value(policy: Any, robust: bool) -> float | str:
         try:
-            return run.evaluate(mdp, policy, run.ambiguity if robust else ()).value
+            return shown(run.evaluate(mdp, policy, run.ambiguity if robust else ()).value)
         except UnboundedError:
             return "unbounded"
 
     model = "source" if solution.estimate is None else "estimate"
     rows: dict[str, tuple[object, object]] = {}
     if run.ambiguity:
-        rows[f"Worst-case {noun} around the {model}"] = solution.value, value(old, True)
+        rows[f"Worst-case {noun} around the {model}"] = shown(solution.value), value(old, True)
     rows[f"{noun.capitalize()} in the {model}"] = (
-        value(solution.policy, False) if run.ambiguity else solution.value,
+        value(solution.policy, False) if run.ambiguity else shown(solution.value),
         value(old, False),
     )
     if (new := solution.truth) is not None and (before := score(run, old)) is not None:
@@ -79,7 +86,7 @@ def _comparison(changes: Changes) -> Excerpt:
         if new.rollouts is not None and before.rollouts is not None:
             rows["Mean return in the real environment"] = new.rollouts.mean, before.rollouts.mean
     ours, theirs = zip(*rows.values(), strict=True)
-    return Excerpt.of({"": list(rows), "This policy": ours, "Source's policy": theirs}, len(rows), words=[""])
+    return Excerpt.of({"": list(rows), "This policy": ours, f"{changes.owner} policy": theirs}, len(rows), words=[""])
 
 
 def _coverage(solution: Solution) -> dict[str, Coverage]:
@@ -87,7 +94,8 @@ def _coverage(solution: Solution) -> dict[str, Coverage]:
     coverage = {"All pairs": Coverage.of(samples[mdp.active])}
     if mdp.n_actions > 1:
         chosen = np.zeros(mdp.available.shape, dtype=bool)
-        chosen[np.arange(mdp.n_states), solution.policy] = True
+        for step in range(mdp.horizon or 1):
+            chosen |= shares(rule_at(solution.policy, step), mdp.n_actions) > 0
         coverage["Pairs that the policy uses"] = Coverage.of(samples[mdp.active & chosen.ravel()])
     return coverage
 

@@ -11,7 +11,7 @@ from ibe_opt.case.model import Case
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks, SideInformation, block_names
 from ibe_opt.report.coverage import Coverage, samples_by_pair
-from ibe_opt.report.figures import counted, number
+from ibe_opt.report.figures import counted, number, significant, supported
 
 if TYPE_CHECKING:
     from ibe_opt.pipeline import Assessment, Score
@@ -77,7 +77,8 @@ def oracle_rows(case: Case) -> Rows:
 
 
 def result_rows(result: Assessment) -> Rows:
-    return [*case_rows(result.case), *method_rows(result), ("", ""), *value_rows(result)]
+    """The answer first, then what it rests on."""
+    return [*value_rows(result), ("", ""), *case_rows(result.case), *method_rows(result)]
 
 
 def method_rows(result: Assessment) -> Rows:
@@ -86,15 +87,49 @@ def method_rows(result: Assessment) -> Rows:
     if estimate is None:
         method = "source: the source's own transitions, nothing estimated"
     else:
-        binding = (f"; {name} binds at {counted(binds.sum(), 'pair')}" for name, binds in estimate.binding.items())
-        method = f"{estimate.method}, solver {estimate.solver}{''.join(binding)}"
+        held = {name: binds.sum() for name, binds in estimate.binding.items()}
+        binding = [f"{name} binds at {counted(pairs, 'pair')}" for name, pairs in held.items() if pairs]
+        binding = binding or ["no bound held the estimate back"] * bool(held)
+        method = "; ".join([f"{estimate.method}, solver {estimate.solver}", *binding])
     planning = f"solver {evaluation.solver}, numerical error at most {number(result.error_bound, 2)}"
     if result.case.ambiguity:
         reach = (
             f"cannot move {counted(evaluation.immovable, 'pair')}" if evaluation.immovable else "can move every pair"
         )
         planning = f"robust, {planning}; the ambiguity {reach}"
+    if (decision := result.decision) is not None:
+        planning += f"; caution {number(decision.caution)}" * bool(decision.caution)
+        planning += f"; {counted(len(decision.value_draws), 'draw')}"
     return [("Method", method), ("Planning", planning)]
+
+
+def baseline_name(case: Case) -> str:
+    return "the source's policy" if case.baseline is None else "the baseline"
+
+
+def expected_figures(result: Assessment) -> list[tuple[str, str, str]]:
+    """The gain, if anything changes, and the value in the true target: each one's name, figure and interval."""
+    if (decision := result.decision) is None:
+        return []
+    figures = [(value_noun(result.mdp).capitalize(), decision.value, decision.value_interval)]
+    if decision.switches:
+        figures.insert(0, ("Saving" if result.mdp.minimises else "Gain", decision.gain, decision.gain_interval))
+    texts = ((name, *supported(middle, *ends)) for name, middle, ends in figures)
+    return [(name, middle, f"{100 * decision.confidence:.10g}%: {low} to {high}") for name, middle, low, high in texts]
+
+
+def rounded(result: Assessment, value: float, extra_digits: int = 0) -> str:
+    """A value in the estimate, without the digits that the interval does not support."""
+    if result.decision is None:
+        return number(value)
+    return number(significant([value], supported_digits(result) + extra_digits)[0])
+
+
+def supported_digits(result: Assessment) -> int:
+    """The significant figures that values in the estimate deserve."""
+    if (decision := result.decision) is None or not 0 < (width := np.ptp(decision.value_interval)) < np.inf:
+        return 6
+    return int(np.clip(np.log10(np.abs(decision.value_interval).max() / width) + 2.5, 2, 6))
 
 
 def planned_value(result: Assessment) -> tuple[str, str]:
@@ -121,8 +156,12 @@ def certified_bound(result: Assessment) -> tuple[str, str, str]:
 
 def value_rows(result: Assessment) -> Rows:
     """What the policy is worth at the initial distribution."""
-    name, meaning = planned_value(result)
-    rows = [(name, f"{number(result.value)}  ({meaning})")]
+    rows = [(name, f"{figure}  ({ends})") for name, figure, ends in expected_figures(result)]
+    if len(rows) > 1:
+        rows[0] = rows[0][0], f"{rows[0][1]} over {baseline_name(result.case)}"
+    if result.case.ambiguity or not rows:
+        name, meaning = planned_value(result)
+        rows.append((name, f"{rounded(result, result.value)}  ({meaning})"))
     if result.certificate is not None:
         name, figure, meaning = certified_bound(result)
         rows.append((name, f"{figure}  ({meaning})"))

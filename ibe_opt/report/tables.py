@@ -6,12 +6,13 @@ import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.case.model import Case
+from ibe_opt.decisions.following import is_random
 from ibe_opt.labels import Labels
 from ibe_opt.pipeline import Assessment, Solution
 from ibe_opt.report.coverage import samples_by_pair
-from ibe_opt.report.decisions import Changes
-from ibe_opt.report.figures import Excerpt, number
-from ibe_opt.report.summary import value_noun
+from ibe_opt.report.decisions import Changes, likeliest
+from ibe_opt.report.figures import Excerpt, chance, number, significant
+from ibe_opt.report.summary import supported_digits, value_noun
 
 
 def named(labels: Labels, indices: Ints) -> list[str]:
@@ -26,6 +27,25 @@ def actions_named(case: Case, actions: Ints) -> list[str]:
     return [f"{label} {case.grid.symbols[action]}" for label, action in zip(labels, actions, strict=True)]
 
 
+def rules_named(case: Case, policy: Any, steps: Any, states: Ints) -> list[str]:
+    """What the policy does at each of these steps and states: an action, or several with their probabilities."""
+    if not is_random(policy):
+        return actions_named(case, np.atleast_2d(policy)[steps, states])
+    rules = policy.reshape(-1, *case.source.available.shape)[steps, states]
+    return [
+        ", ".join(
+            name + f" {number(share, 2)}" * bool(share < 1)
+            for name, share in zip(actions_named(case, np.flatnonzero(rule)), rule[rule > 0], strict=True)
+        )
+        for rule in rules
+    ]
+
+
+def shown_values(result: Assessment, states: Ints) -> Any:
+    values = result.values[states]
+    return values if result.decision is None else significant(values, supported_digits(result))
+
+
 def largest(sizes: Floats, most: int) -> Ints:
     """The positions of the `most` largest sizes, largest first; equal ones in their own order."""
     return np.argsort(-sizes, kind="stable")[:most]
@@ -36,7 +56,7 @@ def values_excerpt(result: Assessment, most: int) -> Excerpt:
     shown = deciding[:most]
     columns: dict[str, Any] = {
         "State": named(result.mdp.states, shown),
-        value_noun(result.mdp).capitalize(): result.values[shown],
+        value_noun(result.mdp).capitalize(): shown_values(result, shown),
     }
     return Excerpt.of(columns, len(deciding), words=["State"])
 
@@ -48,16 +68,20 @@ def policy_excerpt(solution: Solution, changes: Changes | None, most: int) -> Ex
         return values_excerpt(solution, most)
     deciding = np.flatnonzero(~mdp.terminal)
     shown = deciding[:most]
-    actions = np.atleast_2d(solution.policy)[0, shown]
-    action, before = "Action" if mdp.horizon is None else "First action", "Source's, if other"
-    columns: dict[str, Any] = {"State": named(mdp.states, shown), action: actions_named(solution.case, actions)}
-    if changes is not None and changes.differs[0, shown].any():
-        old = np.atleast_2d(changes.before.policy)[0, shown]
-        columns[before] = np.where(old != actions, actions_named(solution.case, old), "").tolist()
-    columns[value_noun(mdp).capitalize()] = solution.values[shown]
+    actions, case = likeliest(solution.policy)[0, shown], solution.case
+    action = "Action" if mdp.horizon is None else "First action"
+    columns: dict[str, Any] = {"State": named(mdp.states, shown), action: rules_named(case, solution.policy, 0, shown)}
+    words = list(columns)
+    if changes is not None and (differs := changes.differs[0, shown]).any():
+        words.append(f"{changes.owner}, if other")
+        columns[words[-1]] = np.where(differs, rules_named(case, changes.before, 0, shown), "").tolist()
+        if solution.decision is not None:
+            chances = solution.decision.chance_better[shown]
+            columns["Chance better"] = ["" if np.isnan(share) else chance(share) for share in chances]
+    columns[value_noun(mdp).capitalize()] = shown_values(solution, shown)
     if solution.estimate is not None:
         columns["Samples"] = solution.estimate.samples[shown, actions]
-    return Excerpt.of(columns, len(deciding), words=["State", action, before])
+    return Excerpt.of(columns, len(deciding), words=words)
 
 
 def changes_excerpt(changes: Changes, most: int) -> Excerpt:
@@ -68,15 +92,18 @@ def changes_excerpt(changes: Changes, most: int) -> Excerpt:
     old, new = changes.old_pairs[shown], changes.new_pairs[shown]
     words: dict[str, Any] = {
         "State": named(mdp.states, changes.states[shown]),
-        "Source's action": actions_named(case, old % mdp.n_actions),
+        f"{changes.owner} action": rules_named(case, changes.before, changes.first_steps[shown], changes.states[shown]),
         "New action": actions_named(case, new % mdp.n_actions),
     }
     figures: dict[str, Any] = {}
+    if (chances := changes.chances) is not None:
+        figures["Chance better"] = list(map(chance, chances[shown]))
     if changes.solution.estimate is not None:
         samples = samples_by_pair(case)
-        figures = {"Samples, source's action": samples[old], "Samples, new action": samples[new]}
+        figures |= {f"Samples, {changes.owner.lower()} action": samples[old], "Samples, new action": samples[new]}
     if mdp.horizon is None:
-        figures["Saving" if mdp.minimises else "Gain"] = [gain or "tie" for gain in weights[shown]]
+        gains = weights[shown] if chances is None else significant(weights[shown], 2)
+        figures["Saving" if mdp.minimises else "Gain"] = [gain or "tie" for gain in gains]
     else:
         figures |= {"First at step": changes.first_steps[shown], "Steps changed": weights[shown]}
     return Excerpt.of(words | figures, len(weights), words=words)

@@ -1,6 +1,6 @@
 import pytest
 
-from ibe_opt.report.figures import Excerpt, number, percent
+from ibe_opt.report.figures import Excerpt, number, percent, supported
 
 
 @pytest.mark.parametrize(
@@ -42,3 +42,19 @@ def test_a_column_shares_its_decimals_and_loses_no_small_number():
 )
 def test_a_column_keeps_its_figures_in_any_units(column, texts):
     assert [row[0] for row in Excerpt.of({"value": column}, 3, words=[]).rows] == texts
+
+
+@pytest.mark.parametrize(
+    ("figures", "texts"),
+    [
+        ((6982.84, 4321.0, 11876.5), ("7,000", "4,300", "11,900")),
+        ((0.51234, -0.0012, 0.6789), ("0.51", "-0.01", "0.68")),
+        ((1234.5678, 1234.1, 1234.9), ("1,234.57", "1,234.10", "1,234.90")),
+        ((3.14159e-12, 1.111e-12, 5.555e-12), ("3.1e-12", "1.1e-12", "5.6e-12")),
+        ((12.345, 8.76, float("inf")), ("12.3", "8.7", "∞")),
+        ((0.0, 0.0, 0.0), ("0", "0", "0")),
+        ((2.5, 2.5, 2.5), ("2.5", "2.5", "2.5")),
+    ],
+)
+def test_a_figure_keeps_the_digits_that_its_interval_supports(figures, texts):
+    assert supported(*figures) == texts

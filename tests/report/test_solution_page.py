@@ -138,3 +138,12 @@ def test_the_page_of_100_000_states_stays_small(tab, shown, tmp_path):
     assert tab.each("#map img", "[e.naturalWidth, e.naturalHeight]") == [[side, side]] * 3
     assert (tmp_path / "report.html").stat().st_size < 600_000
     assert tab.evaluate("document.documentElement.scrollHeight") < 4000
+
+
+def test_the_answer_leads_and_its_histogram_holds_every_draw(tab, shown, tmp_path):
+    decision = shown(gamble(tmp_path, wins=26, losses=74, method=None, caution=0, draws=60)).decision
+    assert tab.each("section", "e.id")[:2] == ["answer", "decisions"] and "Should you switch?" in tab.text("#answer")
+    draws = [int(title.split()[0]) for title in tab.each("#answer rect title")]
+    losses = [int(title.split()[0]) for title in tab.each("#answer rect.loss title")]
+    assert sum(draws) == 60 and sum(losses) == np.count_nonzero(decision.gain_draws < 0)
+    assert float(tab.each("#answer .figure")[0]) == pytest.approx(decision.gain, abs=0.05)
