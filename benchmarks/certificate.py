@@ -1,6 +1,6 @@
 """How often the 95% bound holds, how much it certifies, and how quickly.
 
-python -m benchmarks.certificate coverage|range|tests|speed [--runs N]
+python -m benchmarks.certificate coverage|range|blocks|tests|speed [--runs N]
 """
 
 import argparse
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
-from scipy import stats
+from scipy import sparse, stats
 
 import ibe_opt as ibe
 from benchmarks import suites
@@ -18,6 +18,8 @@ from ibe_opt.environments.simulate import simulate_counts
 from ibe_opt.environments.synthetic import garnet, slippery_grid
 from ibe_opt.estimation.distances import distance
 from ibe_opt.theory.contradictions import contradictions
+from models.hazard_cap import HazardCap
+from models.kl_ball import KlBall
 
 TASKS = ("frozenlake", "cliffwalking", "taxi", "cartpole", "acrobot", "pendulum")
 built_in = cache(partial(paper.built_in, discount=0.95))
@@ -135,6 +137,35 @@ def certified_range(runs: int) -> None:
         print()
 
 
+def blocks(runs: int) -> None:
+    """A Garnet model with ten costly states, whose target leaks to them as far as `HazardCap` allows."""
+    rows, hazards, leak = [], list(range(10)), 0.002
+    for states, count in ((100, runs), (10_000, 1 + runs // 100)):
+        rng = np.random.default_rng(states)
+        kernel, rewards = garnet(states, 2, 5, rng).kernel, rng.random((states, 2))
+        rewards[hazards] = -100
+        pairs = np.arange(2 * states)
+        strays = sparse.csr_array((np.full(len(pairs), leak), (pairs, rng.choice(hazards, len(pairs)))), kernel.shape)
+        source, leaking = (
+            ibe.MDP.from_arrays(k, rewards, discount=0.9) for k in (kernel, (1 - leak) * kernel + strays)
+        )
+        policy = ibe.plan(source).policy
+        for name, truth, known in (
+            ("None", leaking, []),
+            ("`HazardCap`", leaking, [HazardCap(hazards, leak)]),
+            ("None; no leak", source, []),
+            ("`KlBall`; no leak", source, [KlBall(0.01)]),
+            ("`kullback_leibler`; no leak", source, [ibe.KullbackLeibler(0.01)]),
+        ):
+            true, start = ibe.evaluate(truth, policy), time.process_time()
+            logs = (simulate_counts(truth, rng, per_pair=150) for _ in range(count))
+            bounds = np.array([ibe.lower_bound(source, log, policy, known, jobs=1).values for log in logs])
+            held, seconds = (bounds <= true.values + 1e-6).all(axis=1).sum(), (time.process_time() - start) / count
+            figures = [f"{held} of {count}", f"{bounds.mean():.1f}", f"{true.value:.1f}", f"{seconds:.2f}"]
+            rows.append([f"{states:,}", name, *figures])
+    table(["States", "Block", "Certificate holds", "Mean bound", "True value", "CPU seconds"], rows)
+
+
 def tests(runs: int) -> None:
     """How often `contradictions` finds anything on FrozenLake, when a bound is exact and when it is halved."""
     environment = built_in("frozenlake")
@@ -188,7 +219,8 @@ def _seconds(call: Callable) -> float:
 
 
 def main() -> None:
-    parts = {"coverage": (coverage, 1000), "range": (certified_range, 20), "tests": (tests, 200), "speed": (speed, 2)}
+    parts = {"coverage": (coverage, 1000), "range": (certified_range, 20), "blocks": (blocks, 100)}
+    parts |= {"tests": (tests, 200), "speed": (speed, 2)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--runs", type=int)

@@ -6,7 +6,6 @@ from typing import Any
 
 import highspy
 import numpy as np
-from scipy.sparse import csc_array
 
 from ibe_opt.arrays import Floats
 from ibe_opt.errors import InputError, SolverError
@@ -52,11 +51,13 @@ class LinearProgram:
         value = int(value) if isinstance(value, float) and abs(value) < 2**31 and value.is_integer() else value
         return isinstance(value, Real | str) and self.highs.setOptionValue(name, value) == highspy.HighsStatus.kOk
 
-    def add_columns(self, columns: csc_array) -> None:
+    def add_columns(self, columns: Floats) -> None:
         """Append variables from 0 up, with these coefficients in the rows. The basis is kept."""
         count = columns.shape[1]
         zeros, unbounded = np.zeros(count), np.full(count, np.inf)
-        self.highs.addCols(count, zeros, zeros, unbounded, columns.nnz, columns.indptr, columns.indices, columns.data)
+        owners, rows = np.nonzero(columns.T)
+        starts = np.searchsorted(owners, np.arange(count))
+        self.highs.addCols(count, zeros, zeros, unbounded, len(rows), starts, rows, columns[rows, owners])
         self._columns = np.arange(len(self._columns) + count, dtype=np.int32)
 
     def minimise(self, costs: Floats) -> Floats | None:

@@ -13,7 +13,7 @@ from ibe_opt.arrays import Floats, Ints
 from ibe_opt.errors import SolverError
 from ibe_opt.solvers import minimisers
 from ibe_opt.solvers.compiler.batch import CONSTRAINT
-from ibe_opt.solvers.compiler.pairs import Compiler, Piece
+from ibe_opt.solvers.compiler.pairs import Compiler, Piece, naming
 from ibe_opt.solvers.conflicts import empty_set, is_empty
 from ibe_opt.solvers.dispatch import Unsuited
 from ibe_opt.solvers.minimisers import Minimiser, Options
@@ -41,7 +41,15 @@ class Region:
     # An error of this share of the outcomes' range is worth a second solver.
     rough = 2e-11
 
-    def __init__(self, compiler: Compiler, solver: Solver, highs_options: Options, jobs: int | None) -> None:
+    def __init__(
+        self,
+        compiler: Compiler,
+        solver: Solver,
+        highs_options: Options,
+        jobs: int | None,
+        ipopt_options: Options = None,
+    ) -> None:
+        self.ipopt_options = ipopt_options
         self.compiler, self.solver, self.highs_options, self.jobs = compiler, solver, highs_options, jobs
         self.center = compiler.mdp.kernel.data
         self._parts: list[_Part] = []
@@ -96,7 +104,8 @@ class Region:
         rows, errors, left = np.zeros(costs.shape), np.full(len(lanes), np.inf), np.arange(len(lanes))
         for solver in part.solvers:
             try:
-                found, bounds = solver.minimise(lanes[left], costs[left])
+                with naming(self.compiler.mdp, part.piece.pairs[lanes[left[0]], 0]):
+                    found, bounds = solver.minimise(lanes[left], costs[left])
             except SolverError as error:
                 place = self.compiler.mdp.describe(part.piece.pairs[lanes[left[0]], 0])
                 raise SolverError(f"{place}, or a pair solved with it: {error} Check `highs_options`.") from error
@@ -139,10 +148,12 @@ class Region:
         except TooDense:
             pass
         if self.solver == "ipopt":
-            return [minimisers.Ipopt(batch)]
+            return [minimisers.Ipopt(batch, self.ipopt_options)]
         if not len(curved):
             return [*solvers, minimisers.Highs(batch, self.highs_options)]
-        return [*solvers, minimisers.Ipopt(batch)] if find_spec("cyipopt") or not solvers else solvers
+        return (
+            [*solvers, minimisers.Ipopt(batch, self.ipopt_options)] if find_spec("cyipopt") or not solvers else solvers
+        )
 
     def _check_size(self, pairs: Ints) -> None:
         """Before the work is done, judge its size by one pair, unless even whole transport plans would fit."""

@@ -251,6 +251,10 @@ class _Certification:
             return None
         if gap > 2 * (tolerance or 0.0) + 1e-7 * np.abs(values).max() > 0:
             self.notes.append(f"The certificate holds, but may be up to {gap:.2g} looser than an exact solver's.")
+        elif max((programs.gap for programs in sets), default=0.0) > 1e-6 * (
+            np.abs(values).max() + nature.reward_scale
+        ):
+            self.notes.append("The certificate holds, but is looser than need be: some programs did not converge.")
         if unseen := np.count_nonzero(self.sample.samples == 0):
             self.notes.append(
                 f"The log has no data for {unseen:,} of the {len(self.sample.pairs):,} pairs that the policy uses, "

@@ -30,6 +30,7 @@ class CredibleNature(Nature):
         self.mdp, self.sample, self.programs, self.unlisted = sample.assured_model, sample, programs, unlisted
         kernel, n_rows = sample.kernel, len(sample.pairs)
         self.threads = 1 if programs else max(1, min(cores, kernel.nnz // _ENTRIES_PER_THREAD))
+        self.is_costly = bool(programs)
         self.row_of = np.zeros(self.mdp.kernel.shape[0], dtype=np.int32)
         self.row_of[sample.pairs] = np.arange(n_rows)
         indptr = (kernel.indptr + np.arange(n_rows + 1)).astype(np.int32)

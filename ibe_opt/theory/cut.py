@@ -25,6 +25,9 @@ class Conflict(Exception):
 class CutSets(Protocol):
     """Some blocks' sets within a `Cut`, for each row of its sample."""
 
+    # The most by which the last `floors` may lie below the least means.
+    gap: float
+
     def floors(self, rows: Ints, worth: Floats) -> Floats:
         """Proven floors under the least mean of reward + `worth`; −∞ where the blocks give none."""
 

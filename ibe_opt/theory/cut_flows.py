@@ -13,7 +13,7 @@ from functools import cache, partial
 from itertools import compress
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csr_array
 
 from ibe_opt import progress
 from ibe_opt.arrays import Floats, Ints
@@ -33,6 +33,8 @@ MoveCosts = Callable[[], list[tuple[Floats, Floats]]]
 
 class CutFlows:
     """The `CutSets` of `blocks`, of which at most one has costs that depend on the origin."""
+
+    gap = 0.0
 
     def __init__(self, cut: Cut, blocks: Blocks) -> None:
         sample = self.sample = cut.sample
@@ -56,7 +58,7 @@ class CutFlows:
                     advance(1)
 
     def floors(self, rows: Ints, worth: Floats) -> Floats:
-        floors = np.full(len(rows), -np.inf)
+        floors, self.gap = np.full(len(rows), -np.inf), 0.0
         for place, row in enumerate(rows.tolist()):
             if (flow := self.flows.get(row)) is not None:
                 pair = int(self.sample.pairs[row])
@@ -65,6 +67,7 @@ class CutFlows:
                 if (floor := flow.minimise((outcomes - least) / (span or 1.0))) is None:
                     raise Conflict(pair)
                 floors[place] = least + span * floor
+                self.gap = max(self.gap, flow.masses @ outcomes[flow.heads] - floors[place])
         return floors
 
     def masses(self) -> csr_array:
@@ -104,7 +107,7 @@ class _Flow:
         row_lower = np.concatenate([np.zeros(size), np.full(len(self.limits) - size, -np.inf), self.supply])
         self.program = LinearProgram(replace(cut, matrix=csr_array(matrix), row_lower=row_lower, row_upper=row_upper))
         misses = np.eye(len(matrix), size)
-        self.program.add_columns(csc_array(np.hstack([misses, -misses])))
+        self.program.add_columns(np.hstack([misses, -misses]))
         self.leading = np.append(np.zeros(self.width), np.full(2 * size, _PENALTY))
         self.tails, self.heads, self.masses = np.empty(0, dtype=np.intp), np.empty(0, dtype=np.intp), np.empty(0)
         # The arcs that leave the center as it is.
@@ -116,7 +119,8 @@ class _Flow:
         while True:
             if (solution := self.program.minimise(np.append(self.leading, outcomes[self.heads]))) is None:
                 return None
-            y, supplied = np.split(self.program.multipliers(), [len(self.limits)])
+            duals = self.program.multipliers()
+            y, supplied = duals[: len(self.limits)], duals[len(self.limits) :]
             np.minimum(y[size + 1 :], 0.0, out=y[size + 1 :])
             arrival = np.full(len(outcomes), y[size])
             arrival[self.stored] = y[:size]
@@ -145,6 +149,6 @@ class _Flow:
         for row, (costs, _) in enumerate(moves, self.first_budget):
             columns[row] = costs[tails % len(costs), heads]
         columns[len(self.limits) + tails, np.arange(len(heads))] = 1.0
-        self.program.add_columns(csc_array(columns))
+        self.program.add_columns(columns)
         self.tails, self.heads = np.append(self.tails, tails), np.append(self.heads, heads)
         self.masses = np.append(self.masses, np.zeros(len(heads)))

@@ -15,7 +15,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.solvers.compiler.batch import CONSTRAINT, SIMPLEX, Batch, Numbers, intersection
-from ibe_opt.solvers.compiler.pairs import Compiler, Piece
+from ibe_opt.solvers.compiler.pairs import Compiler, Piece, naming
 from ibe_opt.solvers.conflicts import is_empty
 from ibe_opt.solvers.region import Region, Solver
 from ibe_opt.theory.cut import Conflict, Cut
@@ -28,7 +28,7 @@ class CutRegion(Region):
     Unless those are all the states, each row of `kernel` ends in one more probability, for the others.
     """
 
-    rough = 1e-9
+    rough, gap = 1e-9, 0.0
 
     def __init__(
         self, cut: Cut, blocks: Blocks, states: Ints, unlisted: UnlistedRewards, solver: Solver, jobs: int | None
@@ -54,7 +54,8 @@ class CutRegion(Region):
             arriving = (worth + self.unlisted.by_state)[self.destinations[pairs]]
             outcomes[kernel.nnz + pairs] = arriving + np.where(self.leaks, self.unlisted.by_row, 0.0)
         floors = np.full(len(rows), -np.inf)
-        floors[asked] = np.subtract(*self.least_means(outcomes, pairs[rows[asked]], self.found))
+        means, gaps = self.least_means(outcomes, pairs[rows[asked]], self.found)
+        floors[asked], self.gap = means - gaps, gaps.max(initial=0.0)
         return floors
 
     def masses(self) -> csr_array:
@@ -77,8 +78,9 @@ class CutRegion(Region):
 
     def _refuse_empty(self, piece: Piece, lanes: Ints) -> None:
         for lane in lanes.tolist():
-            if is_empty(piece.batch.program(lane), piece.batch.size):
-                raise Conflict(piece.pairs[lane, 0])
+            with naming(self.compiler.mdp, piece.pairs[lane, 0]):
+                if is_empty(piece.batch.program(lane), piece.batch.size):
+                    raise Conflict(piece.pairs[lane, 0])
 
 
 def _without_simplex(batch: Batch) -> Batch:

@@ -22,7 +22,7 @@ from ibe_opt.theory.credible_nature import CredibleNature
 
 _MOST_ROUNDS = 300
 _PATIENCE = 10
-# Programs are solved only so exactly, and each sweep over them is dear.
+# Programs are solved only so exactly, and their noise is not worth chasing.
 _MOST_STALLS = 4
 _NEGLIGIBLE_MASS = 1e-12
 # A value of this many rewards counts as unbounded.
