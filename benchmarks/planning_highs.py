@@ -14,7 +14,9 @@ import pyomo.environ as pyo
 import ibe_opt as ibe
 from ibe_opt.environments.paper import built_in
 from ibe_opt.environments.synthetic import garnet
-from ibe_opt.planning.region_nature import RegionNature
+from ibe_opt.models.assembly import Assembly
+from ibe_opt.models.side_information import bind_blocks
+from ibe_opt.planning.ambiguity import choose_nature
 
 STEPS = 6
 REBUILT_PAIRS = 8
@@ -23,7 +25,8 @@ REBUILT_PAIRS = 8
 def compare(mdp: ibe.MDP, block: ibe.SideInformation) -> tuple[float, float, float]:
     """Seconds for one pair: to build and first solve, to re-solve, and to rebuild and solve."""
     rng, pairs = np.random.default_rng(0), np.flatnonzero(mdp.active).astype(np.uint32)
-    nature, solver = RegionNature(mdp, [block], "highs", None, 1), pyo.SolverFactory("appsi_highs")
+    nature, solver = choose_nature(mdp, [block], "possible", "highs", None, 1)[0], pyo.SolverFactory("appsi_highs")
+    assembly = Assembly(mdp, bind_blocks("ambiguity", block, mdp, lambda: ibe.plan(mdp).values))
     values, worth, ours, rebuilt = rng.normal(size=mdp.n_states), np.empty(len(pairs)), [], []
     for _ in range(STEPS):
         start = time.perf_counter()
@@ -32,7 +35,7 @@ def compare(mdp: ibe.MDP, block: ibe.SideInformation) -> tuple[float, float, flo
         ours.append((time.perf_counter() - start) / len(pairs))
         for pair in rng.choice(len(pairs), REBUILT_PAIRS, replace=False).tolist():
             start = time.perf_counter()
-            model = nature.assembly.worst_case_model([ibe.Row(mdp, pair)], values)
+            model = assembly.worst_case_model([ibe.Row(mdp, pair)], values)
             solver.solve(model)
             rebuilt.append(time.perf_counter() - start)
             if abs(pyo.value(model.objective) - worth[pair]) > 1e-6:

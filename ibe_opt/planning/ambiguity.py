@@ -23,7 +23,7 @@ from ibe_opt.solvers.options import as_options
 Solvers = str | Sequence[str]
 PLANNERS = ("fast", "highs", "ipopt")
 DEFAULT_SOLVERS = ("fast", "highs")
-# The sets with a kernel of their own, which is imported when needed. Exact types only: a subclass may describe another set.
+# Each kernel is imported when first needed. Exact types only: a subclass may describe another set.
 NATURES: dict[type, str] = {
     built_in.TotalVariation: "fast_nature:Ball",
     built_in.Interval: "fast_nature:Box",
@@ -61,11 +61,18 @@ def checked_ambiguity(mdp: MDP, ambiguity: Any, support: Support, jobs: int | No
 
 
 def choose_nature(
-    mdp: MDP, ambiguity: Any, support: Support, solver: Solvers, highs_options: Any, jobs: int | None
+    mdp: MDP,
+    ambiguity: Any,
+    support: Support,
+    solver: Solvers,
+    highs_options: Any,
+    jobs: int | None,
+    ipopt_options: Any = None,
 ) -> tuple[Nature, str]:
     """The first of `solver` that can play this ambiguity set, and its name."""
     mdp, blocks = checked_ambiguity(mdp, ambiguity, support, jobs)
-    highs_options = as_options("highs_options", highs_options)
+    given = {"highs_options": highs_options, "ipopt_options": ipopt_options}
+    options = {name: as_options(name, own) for name, own in given.items()}
     cores = worker_count(jobs)
 
     def compiled(name: Any) -> Nature:
@@ -77,7 +84,7 @@ def choose_nature(
             from ibe_opt.solvers.ipopt import load_cyipopt
 
             load_cyipopt()
-        return RegionNature(mdp.on_support(support), blocks, name, highs_options, jobs)
+        return RegionNature(mdp.on_support(support), blocks, name, options, jobs)
 
     return first_solver(solver, {name: partial(compiled, name) for name in PLANNERS})
 

@@ -1,4 +1,4 @@
-"""One backup, laid open: action values, nature's rows, and the linear program that chooses them."""
+"""One backup, laid open: action values, nature's rows, and the program that chooses them."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ def worst_case(
     support: Support = "possible",
     solver: Solvers = DEFAULT_SOLVERS,
     highs_options: Any = None,
+    ipopt_options: Any = None,
 ) -> csr_array:
     """(S·A, S): the rows with which nature answers `values`.
 
@@ -41,7 +42,7 @@ def worst_case(
     """
     values = _checked_values(mdp, values)
     chosen = _checked_pairs(mdp, pairs)
-    nature, _ = choose_nature(mdp, ambiguity, support, solver, highs_options, None)
+    nature, _ = choose_nature(mdp, ambiguity, support, solver, highs_options, None, ipopt_options)
     nature.face(mdp.sign * values, mdp.discount)
     rows = nature.rows(chosen.astype(np.uint32))
     places = (np.repeat(chosen, np.diff(rows.indptr)), rows.indices.view(np.int32))

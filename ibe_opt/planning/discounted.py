@@ -55,11 +55,13 @@ def iterate(
     task = nullcontext(lambda steps: None) if solver else progress.task("Planning" if optimises else "Evaluating")
     solver = solver or ChainSolver(discount, nature.threads)
     future, patience = 1 / (1 - discount), min(2 + states // 16, 10)
+    # Costly sweeps are spared by solving each chain closely, and by taking turns sooner.
+    roughness, turns_after = (1e-4, patience) if nature.is_costly else (1.0, 3 * patience)
     settles_ties = optimises and (accuracy.settles_ties or states <= _POLISHED_STATES)
     size = Size.of(nature.mdp, operator.values)
     least, stalls, takes_turns = np.inf, 0, False
     # Plain value iteration goes first, for as long as each step cuts the span sharply.
-    last_span = np.inf if states > TINY_STATES else 0.0
+    last_span = np.inf if states > TINY_STATES and not nature.is_costly else 0.0
     with task as advance:
         while True:
             scale = operator.size + nature.reward_scale
@@ -87,7 +89,7 @@ def iterate(
             last_span = 0.0
             # A chain that may yet change is solved roughly, and more exactly the longer that fails to help.
             # Its errors grow by 1/(1 − γ), so a span that has risen must not loosen the next solve.
-            share = (0.1 if solver.mixes_slowly else 0.03) * 0.5 ** max(0, stalls - patience)
+            share = roughness * (0.1 if solver.mixes_slowly else 0.03) * 0.5 ** max(0, stalls - patience)
             is_final = is_proven or (nature.is_passive and (not optimises or nature.mdp.n_actions == 1))
             target = max(
                 noise, 0.0 if is_proven else aim / future / 2, 0.0 if is_final else share * min(span, 4 * least)
@@ -101,7 +103,7 @@ def iterate(
                 target = noise * max(1 - discount, 1e-6)
             step = solver.solve(operator.chain(), residual, target)
             if isinstance(operator, Optimising):
-                if takes_turns := takes_turns or (stalls >= 3 * patience and not nature.is_passive):
+                if takes_turns := takes_turns or (stalls >= turns_after and not nature.is_passive):
                     step = _with_natures_reply(operator, step, solver, target, most_stalls)
                 elif (
                     solver.mixes_slowly

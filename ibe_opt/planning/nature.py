@@ -38,6 +38,8 @@ class Nature(ABC):
         How many threads may call `back_up` at once.
     is_passive
         Whether the model is plain, so that nature has no choice.
+    is_costly
+        Whether a backup costs so much more than solving a chain that sweeps are worth sparing.
     dtype, rounding
         The type in which values are kept, and the relative error of one operation on it.
     """
@@ -46,6 +48,7 @@ class Nature(ABC):
     reward_scale: float
     threads: int = 1
     is_passive: bool = False
+    is_costly: bool = False
     dtype: Any = np.float64
     rounding: float = ROUNDING
 

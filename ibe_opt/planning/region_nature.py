@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,23 +24,38 @@ if TYPE_CHECKING:
     import pyomo.environ as pyo
 
 
+# Rows further apart than this, in some entry, differ by more than any solver's error.
+_APART = 1e-5
+
+
 class RegionNature(Nature):
-    def __init__(self, mdp: MDP, blocks: Blocks, solver: Solver, highs_options: Options, jobs: int | None) -> None:
+    is_costly = True
+
+    def __init__(
+        self, mdp: MDP, blocks: Blocks, solver: Solver, options: Mapping[str, Options], jobs: int | None
+    ) -> None:
+        """`options` holds `highs_options` and `ipopt_options`."""
         self.mdp, self._covered = mdp, covered(mdp, blocks)
         # At discount 1 the least trace of mass on an exit changes whether the process ends.
         solver = "exact" if solver == "fast" and mdp.discount == 1 and mdp.horizon is None else solver
-        self._region = Region(Compiler(mdp, blocks, jobs=jobs), solver, highs_options, jobs)
+        self._region_for = partial(Region, Compiler(mdp, blocks, jobs=jobs), jobs=jobs, **options)
+        self._region = self._region_for(solver)
         if solver != "fast":
             # One pair of each block shows, early enough to try another, whether this solver is suited.
             firsts = [np.flatnonzero(applies)[:1] for applies in self._region.compiler.assembly.applies.values()]
             self._region.compile(np.unique(np.concatenate(firsts)))
         self.reward_scale = float(np.abs(mdp.entry_rewards).max(initial=0.0))
         self._sizes = np.diff(mdp.kernel.indptr)
+        # Each pair's last row, whether that is known to lie in its set, and whether a different one has too.
         self._mass = mdp.kernel.data.copy()
+        self._is_inside = np.full(len(self._sizes), all(block.holds_center for block in blocks))
+        self._has_moved = np.zeros(len(self._sizes), dtype=bool)
         self._relative_error = (2 * int(self._sizes.max()) + 8) * ROUNDING
 
     def face(self, values: Floats, discount: float) -> None:
         self._face_outcomes(self.mdp.entry_rewards + discount * values[self.mdp.kernel.indices])
+        if self.mdp.rewards.depend_on_pair_alone and not values.any():
+            self._stale &= ~self._is_inside
 
     def back_up(self, pairs: Ints, out: Floats) -> None:
         if len(pairs):
@@ -62,15 +78,15 @@ class RegionNature(Nature):
         direction, means = np.random.default_rng(0).random(len(self._mass)), []
         for outcomes in (direction, -direction):
             self._face_outcomes(outcomes)
-            self._solve(np.flatnonzero(pairs))
+            self._solve(np.flatnonzero(pairs & ~self._has_moved))
             means.append(entries.reduce_rows(self.mdp.kernel, self._mass * direction))
-        return pairs & (means[1] - means[0] > 1e-12 + 2 * self._gap)
+        return pairs & (self._has_moved | (means[1] - means[0] > 1e-12 + 2 * self._gap))
 
     def sharpen(self) -> bool:
         """Hand the linear sets from the engine to HiGHS, whose vertices are exact. False if that is done already."""
-        region = self._region
-        self._region = Region(region.compiler, "exact", region.highs_options, region.jobs)
-        return region.solver == "fast"
+        if is_engine := self._region.solver == "fast":
+            self._region = self._region_for("exact")
+        return is_engine
 
     def _face_outcomes(self, outcomes: Floats) -> None:
         self._outcomes, self._gap = outcomes, 0.0
@@ -83,9 +99,14 @@ class RegionNature(Nature):
         return np.arange(starts[-1]) + np.repeat(self.mdp.kernel.indptr[pairs] - starts[:-1], sizes), starts
 
     def _solve(self, pairs: Ints) -> None:
-        pairs = pairs[self._stale[pairs]].astype(np.intp)
+        if not len(pairs := pairs[self._stale[pairs]].astype(np.intp)):
+            return
+        places, starts = self._places(pairs)
+        before = self._mass[places]
         self._gap = max(self._gap, self._region.worst(self._outcomes, pairs, self._mass))
-        self._stale[pairs] = False
+        moves = np.maximum.reduceat(np.abs(self._mass[places] - before), starts[:-1])
+        self._has_moved[pairs] |= self._is_inside[pairs] & (moves > _APART)
+        self._stale[pairs], self._is_inside[pairs] = False, True
 
 
 def natures_model(mdp: MDP, blocks: Blocks, pairs: Sequence[int], values: Floats) -> pyo.ConcreteModel:

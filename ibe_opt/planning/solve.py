@@ -30,6 +30,7 @@ def plan(
     solver: Solvers = DEFAULT_SOLVERS,
     tolerance: float | None = None,
     highs_options: Any = None,
+    ipopt_options: Any = None,
     jobs: int | None = None,
 ) -> Plan:
     """The policy with the best worst-case value. Of actions that tie, it takes the first that attains the value.
@@ -37,21 +38,21 @@ def plan(
     Parameters
     ----------
     ambiguity
-        Linear blocks, centred on the model's rows, that all hold together. A pair that none applies to
+        Convex blocks, centred on the model's rows, that all hold together. A pair that none applies to
         keeps its row.
     support
         Whether nature may use only the stored successors (`possible`), or `all` states.
     solver
-        `fast`, `highs`, or a list: the first that can solve the problem.
+        `fast`, `highs`, `ipopt`, or a list: the first that can solve the problem.
     tolerance
         The largest absolute error allowed in any value. By default accuracy follows the size of the values.
-    highs_options
-        A map of HiGHS's options.
+    highs_options, ipopt_options
+        A map of that solver's options, or an options file.
     jobs
         The most threads to use; all cores by default.
     """
     check_tolerance(tolerance)
-    nature, name = choose_nature(mdp, ambiguity, support, solver, highs_options, jobs)
+    nature, name = choose_nature(mdp, ambiguity, support, solver, highs_options, jobs, ipopt_options)
     solved = optimise(nature, tolerance)
     assert solved.policy is not None
     return Plan(
@@ -68,6 +69,7 @@ def evaluate(
     solver: Solvers = DEFAULT_SOLVERS,
     tolerance: float | None = None,
     highs_options: Any = None,
+    ipopt_options: Any = None,
     jobs: int | None = None,
 ) -> Evaluation:
     """The worst-case value of a policy. The options are those of `plan`.
@@ -78,7 +80,7 @@ def evaluate(
     check_mdp("mdp", mdp)
     policy = checked_policy(mdp, policy)
     steps = policy if policy.ndim == (3 if policy.dtype.kind == "f" else 2) else None
-    nature, name = choose_nature(mdp, ambiguity, support, solver, highs_options, jobs)
+    nature, name = choose_nature(mdp, ambiguity, support, solver, highs_options, jobs, ipopt_options)
     nature.keep_to(used := pairs_used(mdp, policy))
     solved = solve(Following(nature, mdp.discount, policy if steps is None else steps[0]), tolerance, steps)
     return Evaluation(mdp, *_in_users_sign(mdp, solved), solved.error_bound, name, *_immovable(nature, used))

@@ -1,15 +1,18 @@
-"""Every entry of the fast solver's table agrees with HiGHS on the same Pyomo blocks."""
+"""Every entry of the fast solver's table agrees with HiGHS or Ipopt on the same Pyomo blocks."""
 
 from dataclasses import dataclass, replace
 
+import networkx as nx
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 import ibe_opt as ibe
 from ibe_opt import entries
 from ibe_opt.environments.synthetic import garnet, slippery_grid
-from ibe_opt.planning.fast_nature import NATURES
+from ibe_opt.planning.ambiguity import NATURES
 from ibe_opt.rewards import Rewards
+from tests.planning.helpers import random_model, random_policy
 
 EXAMPLES = {
     ibe.TotalVariation: lambda mdp, rng: [ibe.TotalVariation(rng.choice([0, 0.05, 0.6], mdp.available.shape))],
@@ -18,7 +21,31 @@ EXAMPLES = {
         ibe.Interval(mdp.kernel * 0.6, mdp.kernel * 1.5),
         ibe.DensityRatio(1.2, where={"state": [0, 1]}),
     ],
+    ibe.OneWay: lambda mdp, rng: [ibe.OneWay(list(mdp.states)[::-1], where=falling(mdp)), ibe.DensityRatio(2)],
+    ibe.Wasserstein: lambda mdp, rng: [
+        ibe.Wasserstein(radii(mdp, rng), rng.integers(0, 4, (mdp.n_states, 2)), where=some(mdp, rng))
+    ],
+    "graph": lambda mdp, rng: [
+        ibe.Wasserstein(radii(mdp, rng), graph=nx.gnm_random_graph(mdp.n_states - 1, 2 * mdp.n_states, 0, True))
+    ],
+    ibe.ValueAwareWasserstein: lambda mdp, rng: [ibe.ValueAwareWasserstein(radii(mdp, rng), where=some(mdp, rng))],
 }
+CURVED = (ibe.KullbackLeibler, ibe.ChiSquare)
+
+
+def radii(mdp, rng):
+    return rng.choice([0, 0.05, 0.05, 0.6, np.inf], mdp.available.shape)
+
+
+def some(mdp, rng):
+    return rng.random(mdp.available.shape) < 0.8
+
+
+def falling(mdp):
+    """The pairs that mostly lead to no higher state."""
+    owners = np.repeat(np.arange(mdp.n_states), mdp.n_actions)
+    onward = (mdp.kernel.toarray() * (np.arange(mdp.n_states) <= owners[:, None])).sum(axis=1)
+    return (onward > 0.6).reshape(mdp.available.shape)
 
 
 def rewarded_by_transition(rng):
@@ -42,7 +69,8 @@ MODELS = {
 
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize(
-    ("block", "support"), [*((block, "possible") for block in NATURES), (ibe.TotalVariation, "all")]
+    ("block", "support"),
+    [*((block, "possible") for block in (*NATURES, "graph") if block not in CURVED), (ibe.TotalVariation, "all")],
 )
 def test_both_solvers_give_the_same_policy_and_values_within_their_bounds(block, support, model):
     rng = np.random.default_rng(3)
@@ -53,6 +81,33 @@ def test_both_solvers_give_the_same_policy_and_values_within_their_bounds(block,
     assert np.abs(fast.values - highs.values).max() <= fast.error_bound + highs.error_bound <= 2e-8
     assert np.array_equal(fast.policy, highs.policy)
     assert fast.immovable == highs.immovable
+
+
+@pytest.mark.parametrize("support", ["possible", "all"])
+@pytest.mark.parametrize("options", [{}, {"discount": 1, "horizon": 2}, {"discount": 1, "terminal": [3]}])
+@pytest.mark.parametrize("kind", [*CURVED, ibe.Wasserstein, "graph", ibe.ValueAwareWasserstein])
+def test_the_duals_agree_with_the_pyomo_block_on_plans_and_evaluations(kind, options, support):
+    """The models have missing actions, listed zeros and each kind of reward."""
+    rng = np.random.default_rng([len(options), len(support)])
+    ends = "terminal" in options
+    mdp, _ = random_model(rng, states=4, actions=2, rewards=(0, 0, 1, 0.3), **{"discount": 0.6, **options})
+    if ends:
+        mdp = mdp.with_kernel(0.3 * mdp.kernel + 0.7 * csr_array(np.outer(mdp.active, np.arange(4) == 3)))
+    blocks = [kind(radii(mdp, rng), where=some(mdp, rng))] if kind in CURVED else EXAMPLES[kind](mdp, rng)
+    if ends:
+        blocks = [replace(block, radius=np.minimum(block.radius, 0.05)) for block in blocks]
+    peer, policy = "ipopt" if kind in CURVED else "highs", random_policy(rng, mdp)
+    for solve, given in ((ibe.plan, [blocks]), (ibe.evaluate, [policy, blocks])):
+        fast, other = (solve(mdp, *given, support=support, solver=name, tolerance=1e-8) for name in ("fast", peer))
+        assert (fast.solver, other.solver) == ("fast", peer)
+        assert np.abs(fast.values - other.values).max() <= fast.error_bound + other.error_bound
+        assert fast.immovable == other.immovable
+
+
+def test_ipopt_takes_its_options():
+    mdp, ball = garnet(3, 1, 3, np.random.default_rng(0)), [ibe.ChiSquare(0.1)]
+    with pytest.raises(ibe.InputError, match="nonsense"):
+        ibe.plan(mdp, ball, solver="ipopt", ipopt_options={"nonsense": 1})
 
 
 def test_long_rows_with_ties_give_the_same_worst_case_as_sorting():
@@ -80,7 +135,14 @@ class HalfBall(ibe.TotalVariation):
 def test_a_subclass_is_not_given_its_parents_kernel():
     mdp = garnet(6, 2, 3, np.random.default_rng(0))
     plan = ibe.plan(mdp, [HalfBall(0.4)])
-    assert plan.solver == "highs"
     assert plan.values == pytest.approx(ibe.plan(mdp, [ibe.TotalVariation(0.2)]).values, abs=2e-6)
-    with pytest.raises(ibe.InputError, match="no algorithm for half_ball"):
-        ibe.plan(mdp, [HalfBall(0.4)], solver="fast")
+
+
+def test_balls_of_different_kinds_hold_together():
+    mdp, values = garnet(5, 1, 5, np.random.default_rng(0)), np.arange(5.0)
+    for pair in (
+        [ibe.KullbackLeibler(0.1), ibe.ChiSquare(0.05)],
+        [ibe.Wasserstein(0.3, values), ibe.Wasserstein(0.1, values)],
+    ):
+        both, tighter = (ibe.worst_case(mdp, values, blocks) @ values for blocks in (pair, pair[1:]))
+        assert both == pytest.approx(tighter, abs=1e-9)

@@ -114,11 +114,13 @@ def test_whatever_a_policy_holds_at_a_terminal_state_is_ignored():
         ({"tolerance": 0}, "`tolerance`"),
         ({"tolerance": "1e-6"}, "`tolerance`"),
         ({"support": "every"}, "`support`"),
-        ({"solver": "ipopt"}, "`solver`"),
+        ({"solver": "simplex"}, "`solver`"),
         ({"jobs": 0}, "`jobs`"),
         ({"highs_options": 3}, "`highs_options`"),
+        ({"ipopt_options": 3}, "`ipopt_options`"),
         ({"ambiguity": 0.1}, "Give blocks"),
-        ({"ambiguity": [*BALL, ibe.DensityRatio(2)], "solver": "fast"}, "cannot combine"),
+        ({"ambiguity": [ibe.KullbackLeibler(0.1)], "solver": "highs"}, "kullback_leibler.budget is nonlinear"),
+        ({"ambiguity": [ibe.Monotone(["new", "worn", "scrap"])]}, "monotone in `ambiguity` links pairs"),
     ],
 )
 def test_a_wrong_option_is_named(options, message):
@@ -133,7 +135,7 @@ def test_a_reward_that_is_stated_nowhere_is_refused_under_support_all():
         ibe.plan(mdp, BALL, support="all")
 
 
-@pytest.mark.parametrize("blocks", [[], BALL, [ibe.DensityRatio(2)]])
+@pytest.mark.parametrize("blocks", [[], BALL, [ibe.DensityRatio(2)], [ibe.KullbackLeibler(0.1)]])
 def test_a_sparse_model_is_not_made_dense_under_support_all(blocks):
     mdp = garnet(6000, 2, 3, np.random.default_rng(0))
     ibe.plan(garnet(200, 2, 3, np.random.default_rng(0)), blocks)

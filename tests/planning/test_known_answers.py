@@ -134,11 +134,20 @@ def test_a_chain_that_defeats_the_krylov_method_is_factorised(monkeypatch):
     assert ibe.evaluate(mdp, policy).values == pytest.approx(exact_value(mdp, policy, mdp.kernel), abs=1e-6)
 
 
-def test_threads_do_not_change_the_result(monkeypatch):
+@pytest.mark.parametrize(
+    ("block", "support"),
+    [
+        (ibe.TotalVariation(0.1), "all"),
+        (ibe.KullbackLeibler(0.1), "possible"),
+        (ibe.ChiSquare(1.5), "possible"),
+        (ibe.ValueAwareWasserstein(0.05), "possible"),
+    ],
+)
+def test_threads_do_not_change_the_result(monkeypatch, block, support):
     for module in (fast_nature, linear):
         monkeypatch.setattr(module, "ENTRIES_PER_THREAD", 100)
     mdp = garnet(301, 3, 6, np.random.default_rng(0))
-    one, three = (ibe.plan(mdp, [ibe.TotalVariation(0.1)], support="all", jobs=jobs) for jobs in (1, 3))
+    one, three = (ibe.plan(mdp, [block], support=support, jobs=jobs) for jobs in (1, 3))
     assert np.array_equal(one.values, three.values)
     assert np.array_equal(one.policy, three.policy)
 

@@ -1,4 +1,4 @@
-"""Ambiguity sets that only HiGHS can solve, and the blocks that it must refuse."""
+"""Linear ambiguity sets other than knapsacks, and the blocks that must be refused."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 import ibe_opt as ibe
 from ibe_opt import limits, progress
 from ibe_opt.environments.synthetic import garnet
+from ibe_opt.solvers.region import Region
 
 POINTS = np.random.default_rng(1).random((5, 2))
 
@@ -138,6 +139,15 @@ def test_evaluation_builds_each_of_the_policys_programs_once_and_no_other(mdp):
     built = []
     ibe.evaluate(mdp, [1, 0, 1, 1, 0], [Custom(lambda block, q, row: built.append((row.state, row.action)))])
     assert built == [(0, 1), (1, 0), (2, 1), (3, 1), (4, 0)]
+
+
+def test_a_set_without_a_kernel_is_asked_for_few_rows(monkeypatch):
+    asked, solve = [], Region.worst
+    monkeypatch.setattr(Region, "worst", lambda self, *given: (asked.append(len(given[1])), solve(self, *given))[1])
+    mdp = garnet(200, 4, 10, np.random.default_rng(0), discount=0.999)
+    plan = ibe.plan(mdp, [ibe.TotalVariation(0.2), ibe.DensityRatio(2)])
+    assert plan.immovable == 0
+    assert 800 <= sum(asked) <= 4 * 800
 
 
 def test_a_failed_solve_is_an_error(mdp):

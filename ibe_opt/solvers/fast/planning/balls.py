@@ -15,8 +15,8 @@ from ibe_opt.solvers.fast.planning.divergences import chi_square, kullback_leibl
 from ibe_opt.solvers.fast.planning.rows import look_ahead
 from ibe_opt.solvers.fast.planning.transport import wasserstein
 
-# The rounding of a row's mean, in units of `tolerance` and of the range of its outcomes.
-_ROUNDINGS = 12
+# The rounding of a row's sums, in units of `tolerance` and of the range of its outcomes.
+_ROUNDINGS = 3
 # The vectors with one number a row.
 _SIZE, _RADIUS, _START, _VALUE, _ERROR, _HEAD = range(6)
 

@@ -26,6 +26,8 @@ _LIFTED = 2.0**_LIFT
 _ROUNDER = 1.5 * 2.0**52 + 1023 + _LIFT
 # After these many steps every other one halves the bracket, so the last leaves no room in it.
 _TRUSTED_STEPS, _MOST_STEPS = 6, 130
+# The most that pushing the rounding one way moves a χ² mean, in units of `tolerance`.
+_CAUTION = 9
 
 
 @intrinsic
@@ -169,4 +171,4 @@ def chi_square(y: Any, p: Any, size: int, radius: Any, tolerance: float, writes:
             total, gap = total + q[at], gap + (mass - q[at])
         for at in range(size):
             q[at] = q[at] / total
-    return top + mean - deviation * spare, gap
+    return top + mean - deviation * spare, gap + _CAUTION * tolerance

@@ -151,7 +151,7 @@ def wasserstein(
         price, step = where(is_bracketed, tie, where(step < 1, price * (1 - step), 0.0)), step * _GROWTH
     if writes:
         for at in range(size):
-            work[0 + at], work[size + at], q[at] = p[at] * share, p[at] * (1 - share), 0.0
+            work[at], work[size + at], q[at] = p[at] * share, p[at] * (1 - share), 0.0
         for at in range(size):
             for plan in range(2):
                 for lane in range(WIDTH):
