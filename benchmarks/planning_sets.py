@@ -7,6 +7,7 @@ places the states. Each answer is checked on a sample of states against the Pyom
 """
 
 import argparse
+import timeit
 from functools import partial
 from math import isqrt
 
@@ -14,12 +15,11 @@ import networkx as nx
 import numpy as np
 
 import ibe_opt as ibe
-from benchmarks.planning import dense, least_time
 from ibe_opt.environments.synthetic import garnet, slippery_grid
 from ibe_opt.planning import action_values
 
 MODELS = {
-    "Dense, 240 states and 5 actions": partial(dense, 240, 5),
+    "Dense, 240 states and 5 actions": partial(garnet, 240, 5, 240, discount=0.95),
     "Garnet, 10,000 states, 10 successors": partial(garnet, 10_000, 4, 10, discount=0.95),
     "Garnet, 2,000 states, 100 successors": partial(garnet, 2000, 4, 100, discount=0.95),
     "Slippery grid, 100², discount .99": partial(slippery_grid, 100, discount=0.99),
@@ -60,7 +60,8 @@ def main() -> None:
         for block in (ibe.TotalVariation(0.1), *sets(mdp.n_states).values()):
             call = partial(ibe.plan, mdp, [block], jobs=jobs)
             check(mdp, block, call())
-            times.append(least_time(call, 0.5))
+            once = timeit.timeit(call, number=1)
+            times.append(min([once, *timeit.repeat(call, number=1, repeat=int(0.5 / once))]))
         cells = [f"{1e3 * time:,.1f} ({time / times[0]:,.1f}×)" for time in times[1:]]
         print(f"| {name} | {1e3 * times[0]:.1f} | {' | '.join(cells)} |", flush=True)
 

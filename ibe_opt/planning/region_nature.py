@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from ibe_opt.models.side_information import Blocks
 from ibe_opt.planning.nature import ROUNDING, Nature, Rows, covered
 from ibe_opt.solvers.compiler.expressions import compile_model
 from ibe_opt.solvers.compiler.pairs import Compiler, naming
-from ibe_opt.solvers.minimisers import Options
 from ibe_opt.solvers.region import Region, Solver
 
 if TYPE_CHECKING:
@@ -31,15 +30,13 @@ _APART = 1e-5
 class RegionNature(Nature):
     is_costly = True
 
-    def __init__(
-        self, mdp: MDP, blocks: Blocks, solver: Solver, options: Mapping[str, Options], jobs: int | None
-    ) -> None:
+    def __init__(self, mdp: MDP, blocks: Blocks, solver: Solver, options: Mapping[str, Any], jobs: int | None) -> None:
         """`options` holds `highs_options` and `ipopt_options`."""
         self.mdp, self._covered = mdp, covered(mdp, blocks)
         # At discount 1 the least trace of mass on an exit changes whether the process ends.
         solver = "exact" if solver == "fast" and mdp.discount == 1 and mdp.horizon is None else solver
         self._region_for = partial(Region, Compiler(mdp, blocks, jobs=jobs), jobs=jobs, **options)
-        self._region = self._region_for(solver)
+        self._region = self._region_for(solver=solver)
         if solver != "fast":
             # One pair of each block shows, early enough to try another, whether this solver is suited.
             firsts = [np.flatnonzero(applies)[:1] for applies in self._region.compiler.assembly.applies.values()]
@@ -85,7 +82,7 @@ class RegionNature(Nature):
     def sharpen(self) -> bool:
         """Hand the linear sets from the engine to HiGHS, whose vertices are exact. False if that is done already."""
         if is_engine := self._region.solver == "fast":
-            self._region = self._region_for("exact")
+            self._region = self._region_for(solver="exact")
         return is_engine
 
     def _face_outcomes(self, outcomes: Floats) -> None:

@@ -1,4 +1,4 @@
-"""The loops of planning: nature's rows, the choice among actions, and sweeps over a Markov chain."""
+"""The loops of planning: nature's rows and duals, the choice among actions, and sweeps over a Markov chain."""
 
 from typing import Any
 

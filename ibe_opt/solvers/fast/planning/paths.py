@@ -6,6 +6,7 @@ import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.solvers.fast.compiling import kernels
+from ibe_opt.solvers.fast.planning import signed
 
 
 @kernels()
@@ -28,7 +29,7 @@ def lengths_within_rows(
             if length == lengths[tail]:
                 missing -= wanted_by[tail] == origin
                 for arc in range(arcs[tail], arcs[tail + 1]):
-                    head = np.int64(heads[arc])
+                    head = signed(heads[arc])
                     if length + weights[arc] < lengths[head]:
                         lengths[head] = length + weights[arc]
                         heappush(heap, (lengths[head], head))
