@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -36,7 +37,8 @@ def empty_set(compiler: Compiler, piece: Piece, lane: int) -> InfeasibleError:
     present = np.unique(batch.owners[batch.owners != SIMPLEX]).tolist()
     subsets = (subset for count in range(1, len(present)) for subset in combinations(present, count))
     blocks = next((subset for subset in subsets if is_conflict(np.isin(batch.owners, subset))), present)
-    stated, positions = np.isin(batch.owners, blocks), np.arange(piece.pairs.shape[1])
+    stated = np.isin(batch.owners, blocks)
+    positions: Ints = np.arange(piece.pairs.shape[1])
     if len(positions) > 1 and is_conflict(stated):
         positions = _needed(positions[:0], positions, lambda kept: is_conflict(stated & np.isin(row_pairs, kept)))
     places = "; ".join(map(compiler.mdp.describe, piece.pairs[lane, positions[:_MOST_NAMED]]))
@@ -63,12 +65,13 @@ def _least_overshoot(program: Program, size: int) -> float:
     n_rows, n_columns = program.matrix.shape
     loosening = np.where(np.isfinite(program.row_upper), -1.0, 1.0) * program.nonlinear_rows
     added = {"lower": 0.0, "upper": np.inf, "start": 0.0, "cost": 0.0, "row_lower": -np.inf, "row_upper": np.inf}
+    longer: dict[str, Any] = {name: np.append(getattr(program, name), value) for name, value in added.items()}
     loosened = replace(
         program,
         matrix=sparse.block_array(
             [[program.matrix, sparse.csr_array(loosening[:, None])], [None, [[1.0]]]], format="csr"
         ),
-        **{name: np.append(getattr(program, name), value) for name, value in added.items()},
+        **longer,
     )
     roles = np.append(np.full(n_rows, CONSTRAINT), PENALTY)
     try:

@@ -156,11 +156,13 @@ class GeneralSolver:
         batch, places, count = piece.batch, piece.entries[lanes], piece.pairs.shape[1]
         costs = np.repeat(penalty_weight[:, None], np.count_nonzero(batch.roles == PENALTY), axis=1)
         width = form.n_columns if len(self.problem.blocks) > 1 else batch.size
+        # Linked pairs' errors add up, and their rounding grows a little faster.
+        scale = count**1.5
         x, gaps = engine.minimise(
-            form, lanes, costs, (data, ties), tolerance=count * _TOLERANCE, width=width, jobs=self.jobs
+            form, lanes, costs, (data, ties), tolerance=scale * _TOLERANCE, width=width, jobs=self.jobs
         )
         self.out[places] = rows = cleaned(self.problem, piece, lanes, x[:, : batch.size], data, ties)
         self._gaps[piece.pairs[lanes]] = gaps[:, None] / count
         if len(self.problem.blocks) > 1:
             self.tight[:, piece.pairs[lanes]] = binding(piece, lanes, form.activities(x), len(self.tight))
-        return gaps <= count * _ACCEPTED, rows
+        return gaps <= scale * _ACCEPTED, rows

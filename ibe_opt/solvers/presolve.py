@@ -43,11 +43,14 @@ def scaled(program: Program, anchored: int | Bools) -> tuple[Program, Floats, Fl
     row_units = entries.reduce_rows(matrix, sizes * units[matrix.indices], np.maximum)
     row_units[(row_units == 0) | program.nonlinear_rows] = 1.0
     result = Program(
-        program.cost * units,
-        entries.with_data(matrix, matrix.data * units[matrix.indices] / row_units[rows]),
-        *(bound / row_units for bound in (program.row_lower, program.row_upper)),
-        *(vector / units for vector in (program.lower, program.upper, program.start)),
-        program.terms,
+        cost=program.cost * units,
+        matrix=entries.with_data(matrix, matrix.data * units[matrix.indices] / row_units[rows]),
+        row_lower=program.row_lower / row_units,
+        row_upper=program.row_upper / row_units,
+        lower=program.lower / units,
+        upper=program.upper / units,
+        start=program.start / units,
+        terms=program.terms,
     )
     if is_probability.any():
         _check_resolved(

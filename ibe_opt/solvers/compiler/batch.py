@@ -230,7 +230,9 @@ def padded(batches: Sequence[Batch]) -> Batch | None:
         row_lower[start:stop, : batch.shape[0]] = batch.row_lower.at()
         row_upper[start:stop, : batch.shape[0]] = batch.row_upper.at()
     by_column = [np.vstack([getattr(batch, name).at() for batch in batches]) for name in VECTORS[3:]]
-    numbers = dict(zip(VECTORS, map(Numbers.of, [coefficients, row_lower, row_upper, *by_column]), strict=True))
+    numbers: dict[str, Any] = dict(
+        zip(VECTORS, map(Numbers.of, [coefficients, row_lower, row_upper, *by_column]), strict=True)
+    )
     tallest = next(batch for batch in batches if batch.shape[0] == n_rows)
     return replace(tallest, rows=union // n_columns, columns=union % n_columns, **numbers)
 

@@ -181,8 +181,8 @@ class Listing:
         lower, upper = bounds if type(constant) is float and not constant else (bound - constant for bound in bounds)
         if not (_are_finite([constant, *linear.values()]) and lower < inf and upper > -inf):
             raise InputError(f"{component.name} holds NaN or infinity. Check the block's numbers.")
-        for shape, *term in shaped:
-            self.terms.setdefault(shape, []).append((len(self.roles), *term))
+        for shape, columns, factor, constants in shaped:
+            self.terms.setdefault(shape, []).append((len(self.roles), columns, factor, constants))
         self.components.append(component)
         self.roles.append(role)
         self.row_lower.append(lower)

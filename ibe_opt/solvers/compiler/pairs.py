@@ -161,7 +161,7 @@ class _BlockCompiler:
         self.done: Parts = []
 
     def parts(self) -> Parts:
-        left = np.arange(len(self.pairs))
+        left: Ints = np.arange(len(self.pairs))
         if len(left) >= self.fewest and not tests_types(self.block):
             left = self._traced_by_successors(
                 self._traced(left, is_aligned=False) if self.block.is_positional else left
@@ -249,8 +249,8 @@ def _gathered(parts: Parts) -> Parts:
         else:
             merged.append((lanes, batch))
     for group in alike.values():
-        batch = padded([batch for _, batch in group]) if len(group) > _FEW_BATCHES else None
-        merged += group if batch is None else [(np.concatenate([lanes for lanes, _ in group]), batch)]
+        whole = padded([batch for _, batch in group]) if len(group) > _FEW_BATCHES else None
+        merged += group if whole is None else [(np.concatenate([lanes for lanes, _ in group]), whole)]
     return merged
 
 

@@ -71,7 +71,7 @@ def _sums(batch: Batch, row: int, center: Floats, *, are_slopes: bool) -> tuple[
     places = np.concatenate([(columns + center.shape[1] * lanes).ravel() for columns, _ in addends])
     numbers = np.concatenate([numbers.ravel() for _, numbers in addends])
     sums, sizes = (np.bincount(places, part, center.size).reshape(center.shape) for part in (numbers, np.abs(numbers)))
-    return sums, sizes
+    return sums.astype(np.float64), sizes.astype(np.float64)
 
 
 def _is_held_at_zero(batch: Batch) -> Bools:

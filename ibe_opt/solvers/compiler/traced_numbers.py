@@ -215,7 +215,7 @@ def _extreme(builtin: Callable[..., Any], replaces: np.ufunc) -> Callable[..., A
         traced = [value for value in values if type(value) is Number]
         if options or len(values) != 2 or not traced or not all(isinstance(value, Real) for value in values):
             return builtin(*values, **options)
-        return _elementwise(lambda first, second: np.where(replaces(second, first), second, first)[()], *values)
+        return _elementwise(lambda first, second: np.where(replaces(second, first), second, first) + 0.0, *values)
 
     return choose
 
@@ -313,14 +313,12 @@ def _install_operators() -> None:
         setattr(_Traced, f"__{name}__", _binary(f"__{name}__", function, False))
     for name in ("float", "int", "round", "format", "str", "repr", "mod", "rmod", "floordiv", "rfloordiv"):
         setattr(_Traced, f"__{name}__", _decided(f"__{name}__"))
-    for function in (*_REDUCTIONS, np.cumsum, np.argsort, np.dot, np.clip):
-        setattr(
-            Array, function.__name__, lambda self, *others, call=function, **options: call(self, *others, **options)
-        )
+    for method in (*_REDUCTIONS, np.cumsum, np.argsort, np.dot, np.clip):
+        setattr(Array, method.__name__, lambda self, *others, call=method, **options: call(self, *others, **options))
     for name in ("__setitem__", "__ifloordiv__", "__imod__", "__ixor__", "__imatmul__"):
         setattr(Array, name, _refused)
     # Pyomo hashes a number of an unknown type to test it, and would then take all of that type for plain ones.
-    _Traced.__hash__ = _refused  # type: ignore[method-assign]
+    _Traced.__hash__ = _refused  # type: ignore[method-assign,assignment]
 
 
 _install_operators()

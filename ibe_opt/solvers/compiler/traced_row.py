@@ -36,7 +36,7 @@ class TracedRow(Row):
         vars(self).update(_trace=trace, _pairs=pairs, _entries=entries, _is_aligned=is_aligned)
 
     @property
-    def pair(self) -> int:  # type: ignore[override]
+    def pair(self) -> int:
         return int(self._trace.decide(self._pairs))
 
     @property

@@ -17,7 +17,9 @@ __all__ = ["NotShownConvex", "StandardForm", "TooDense", "minimise"]
 _COST = 10
 # Degenerate programs lose digits in ways that depend on the damping, so those that fall short are tried with others.
 _DAMPINGS = (1e-10, 1e-7, 1e-13, 1e-5)
-_WORTH_RETRYING = 30
+_WORTH_RETRYING = 100
+# Columns past which an estimate usually needs the second damping.
+_LARGE = 2000
 # The gap charges what is left infeasible at the iterate's own multipliers, which fall short until it has settled.
 _SETTLED, _UNSETTLED_FACTOR = 1e-10, 100
 
@@ -38,14 +40,15 @@ def minimise(
     infinite where no iterate was worth keeping, as on an empty set.
     """
     objective = [costs, *(logarithms or np.empty((2, len(lanes), 0)))]
-    x, gaps = _attempt(form, lanes, objective, tolerance, _DAMPINGS[0], width, jobs)
-    for damping in _DAMPINGS[1:]:
+    first = _DAMPINGS[logarithms is not None and form.n_columns > _LARGE]
+    x, gaps = _attempt(form, lanes, objective, tolerance, first, width, jobs)
+    for damping in (damping for damping in _DAMPINGS if damping != first):
         if not len(again := np.flatnonzero(gaps > _WORTH_RETRYING * tolerance)):
             break
         retried = _attempt(form, lanes[again], [part[again] for part in objective], tolerance, damping, width, jobs)
         better = retried[1] < gaps[again]
         x[again[better]], gaps[again[better]] = (part[better] for part in retried)
-    return x, np.where(gaps <= max(_SETTLED, 100 * tolerance), gaps, _UNSETTLED_FACTOR * gaps)
+    return x, np.where(gaps <= max(_SETTLED, _WORTH_RETRYING * tolerance), gaps, _UNSETTLED_FACTOR * gaps)
 
 
 def _attempt(

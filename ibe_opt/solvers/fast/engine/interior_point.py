@@ -35,11 +35,14 @@ from ibe_opt.solvers.fast.engine.vectors import (
 )
 from ibe_opt.solvers.likelihood import LEFTOVER
 
-_ITERATIONS = 100
+# A large program has a longer path to follow.
+_ITERATIONS, _COLUMNS_AN_ITERATION, _MOST_ITERATIONS = 100, 100, 300
 # Once a lane is this near, so many steps without progress mean that rounding has the last word.
 _NEAR, _PATIENCE = 1e-9, 4
 _TIES_SETTLED = 1e-8
 _SHORT_STEP = 0.2
+# A rare probability, and a change in it that no constraint notices.
+_RARE, _UNFELT = 1e-7, 1e-11
 
 step = steps()
 
@@ -120,7 +123,8 @@ def _minimise(s: Structure, w: Work, slot: Ints, tolerance: float, damping: floa
     starting.tighten(s, w)
     starting.start_columns(s, w)
     best, best_gap, idle, was_short, count = spread(np.inf), spread(np.inf), spread(0.0), spread(0.0), spread(1.0)
-    for iteration in range(-1, _ITERATIONS):
+    near, settled = max(_NEAR, 100 * tolerance), max(_TIES_SETTLED, 1000 * tolerance)
+    for iteration in range(-1, min(_ITERATIONS + len(s.column_starts) // _COLUMNS_AN_ITERATION, _MOST_ITERATIONS)):
         _take_tangents(s, w)
         if iteration < 0:
             starting.start_slacks(s, w)
@@ -129,15 +133,17 @@ def _minimise(s: Structure, w: Work, slot: Ints, tolerance: float, damping: floa
         gap, infeasibility = _measure(s, w)
         off_target, excess = _complementarity(s, w)
         merit = gap + off_target if has_logs else gap
-        if has_logs and in_any_lane(merit < _TIES_SETTLED):
-            dropped = _drop_leftovers(s, w, merit < _TIES_SETTLED)
+        if has_logs and in_any_lane(merit < settled):
+            dropped = _drop_leftovers(s, w, merit < settled)
             merit, best = where(dropped, np.inf, merit), where(dropped, np.inf, best)
         is_open = (best > tolerance) * (idle < _PATIENCE)
         improves = is_open * (merit < best)
-        idle = where(merit < 0.5 * best, 0.0, idle + (best < _NEAR)) * is_open + _PATIENCE * (1 - is_open)
+        idle = where(merit < 0.5 * best, 0.0, idle + (best < near)) * is_open + _PATIENCE * (1 - is_open)
         best, best_gap = where(improves, merit, best), where(improves, gap, best_gap)
         for column in range(len(s.column_starts) - 1):
             w.best[column] = where(improves, w.x[column], w.best[column])
+        if has_logs:
+            _sharpen_rare(s, w, improves)
         if not in_any_lane((best > tolerance) * (idle < _PATIENCE) * (gap == gap)):
             break
         was_short = _advance(
@@ -194,14 +200,29 @@ def _measure(s: Structure, w: Work) -> tuple[Any, Any]:
         w.reduced[column] = reduced
         if column < s.size:
             weight = w.weight[column]
-            favoured = least(most(where(reduced > 0, weight / reduced, np.inf), lower), upper)
-            gap += abs((x - favoured) * (reduced - where(weight > 0, weight / x, 0.0)))
+            gap += abs((x - _favoured(w, column)) * (reduced - where(weight > 0, weight / x, 0.0)))
         else:
             reach = abs(x - where(reduced > 0, lower, upper))
             # A variable without a bound is taken to stay within its `reach` and its own size of where it is.
             gap += abs(reduced) * where(reach < np.inf, reach, w.reach[column] + abs(x))
         gap += where(w.lower[column] - w.upper[column] > 1e-14 * w.scale[column], np.nan, 0.0)
     return gap + infeasibility, infeasibility
+
+
+@step
+def _favoured(w: Work, column: int) -> Any:
+    """The probability in its box that minimises reduced cost·q − weight·log q."""
+    free = where(w.reduced[column] > 0, w.weight[column] / w.reduced[column], np.inf)
+    return least(most(free, w.box_lower[column]), w.box_upper[column])
+
+
+@step
+def _sharpen_rare(s: Structure, w: Work, lanes: Any) -> None:
+    """The barrier outweighs a very rare move and would inflate it, but the multipliers tell its size."""
+    for column in range(s.size):
+        x, favoured = w.x[column], _favoured(w, column)
+        is_rare = lanes * (w.weight[column] > 0) * (x < _RARE) * (abs(x - favoured) < _UNFELT)
+        w.best[column] = where(is_rare, favoured, w.best[column])
 
 
 @step

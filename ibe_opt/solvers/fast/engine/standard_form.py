@@ -17,11 +17,13 @@ from ibe_opt.solvers.fast.engine.structure import Structure
 
 # Entries of the Cholesky factor. Past this a sparse solver with dense blocks does better.
 _LARGEST_FACTOR = 4_000_000
+# Columns to a row. A dense transport plan takes an interior point hundreds of steps, and the simplex method less time.
+_WIDEST, _FEW_COLUMNS = 25, 5000
 _SHORTEST_DIFFERENCED = 4
 
 
 class TooDense(Exception):
-    """The normal equations would not stay sparse."""
+    """Another solver does better: the normal equations would not stay sparse, or a linear program is very wide."""
 
 
 class StandardForm:
@@ -32,6 +34,9 @@ class StandardForm:
 
     def __init__(self, batch: Batch, center: Floats, *, for_estimation: bool) -> None:
         self.batch, lanes, (n_rows, n_columns) = batch, batch.n_lanes, batch.shape
+        if not (for_estimation or batch.terms) and n_columns > max(_WIDEST * n_rows, _FEW_COLUMNS):
+            raise TooDense
+        # Which rows stay, and which get a slack.
         is_bounded = batch.row_lower.anywhere(np.isfinite) | batch.row_upper.anywhere(np.isfinite)
         used = np.where(batch.roles == CONSTRAINT, is_bounded, for_estimation)
         parts, curvature = convex_parts(batch, used)
@@ -45,6 +50,7 @@ class StandardForm:
         self.slack_rows = np.flatnonzero(used & ~is_equation)
         slacks = n_columns + np.arange(len(self.slack_rows))
 
+        # A and b: the stated entries, the slacks', and the linear part of each term.
         stated = np.flatnonzero(used[batch.rows])
         sloped = [part for part in parts if part.slope.any()]
         rows = np.concatenate([batch.rows[stated], self.slack_rows, *(part.rows for part in sloped)])
@@ -76,6 +82,7 @@ class StandardForm:
         is_plain = ~batch.nonlinear_rows[kept] & (batch.roles[kept] == CONSTRAINT)
         rows, columns, values, rhs = _simplified(rows, columns, values, rhs, is_plain, is_free)
 
+        # Each atom gets an entry of A. Rows go in the order of elimination, and entries by column.
         atoms = [(part, *atom) for part in parts for atom in part.atoms]
         n_stated = len(rows)
         rows = np.concatenate([rows, *(renumbered[part.rows] for part, *_ in atoms)])
@@ -86,21 +93,27 @@ class StandardForm:
         rows, columns, by_place = place[rows][order], columns[order], np.argsort(place)
         by_row = np.argsort(rows, kind="stable")
         sides = np.concatenate([np.arange(batch.size), np.flatnonzero(has_floor), np.flatnonzero(has_cap)])
+        indices: dict[str, Any] = {
+            "column_starts": np.searchsorted(columns, np.arange(n_columns + 1)),
+            "entry_rows": rows,
+            "row_starts": np.searchsorted(rows[by_row], np.arange(len(kept) + 1)),
+            "row_entries": by_row,
+            "entry_columns": columns,
+            "slack_rows": place[slack_rows],
+            "limit_columns": limit_columns,
+            "side_columns": sides,
+            "cost_columns": slacks[batch.roles[self.slack_rows] == PENALTY] if for_estimation else range(batch.size),
+            "atom_entries": np.argsort(order)[n_stated:],
+            "atom_kinds": _by_atom(atoms, 1),
+            **dict(zip(Structure._fields[-5:], factor, strict=True)),
+        }
         self.structure = Structure(
-            batch.size,
-            batch.shape[1],
-            *_indices(np.searchsorted(columns, np.arange(n_columns + 1)), rows),
-            *_indices(np.searchsorted(rows[by_row], np.arange(len(kept) + 1)), by_row, columns),
-            curvature[by_place],
-            *_indices(place[slack_rows], limit_columns, sides),
-            np.where(np.arange(len(sides)) < len(sides) - has_cap.sum(), 1.0, -1.0),
-            *_indices(
-                slacks[batch.roles[self.slack_rows] == PENALTY] if for_estimation else np.arange(batch.size),
-                np.argsort(order)[n_stated:],
-                _by_atom(atoms, 1),
-            ),
-            _by_atom(atoms, 2).astype(np.float64),
-            *factor,
+            size=batch.size,
+            first_slack=batch.shape[1],
+            curvature=curvature[by_place],
+            side_signs=np.where(np.arange(len(sides)) < len(sides) - has_cap.sum(), 1.0, -1.0),
+            atom_exponents=_by_atom(atoms, 2).astype(np.float64),
+            **dict(zip(indices, _indices(*indices.values()), strict=True)),
         )
         by_atom = [[atom[3] for atom in atoms], [atom[0].alpha for atom in atoms], [atom[0].beta for atom in atoms]]
         dense = [center, *(part for parts in by_atom for part in parts)]
@@ -146,7 +159,7 @@ def _by_atom(atoms: Sequence[Any], field: int) -> Any:
     return np.repeat([atom[field] for atom in atoms], [len(atom[0].rows) for atom in atoms]) if atoms else np.empty(0)
 
 
-def _indices(*arrays: Any) -> list[Ints]:
+def _indices(*arrays: Any) -> list[Any]:
     return [np.ascontiguousarray(array, dtype=np.int32) for array in arrays]
 
 
@@ -167,7 +180,7 @@ def _simplified(
     shape = (len(is_plain), len(is_free))
     matrix = csr_array((values.shared[is_shared], (rows[is_shared], columns[is_shared])), shape)
     for find, *marks in ((_differences, is_long), (_substitutions, is_clean, is_free)):
-        if (multiples := find(matrix, *marks)).nnz:  # type: ignore[operator]
+        if (multiples := find(matrix, *marks)).nnz:
             matrix, rhs = matrix - multiples @ matrix, rhs - rhs @ multiples.T
             matrix.eliminate_zeros()
     values = Numbers.joined([Numbers.same(matrix.data, len(rhs)), values.take(values.varying)])
