@@ -15,9 +15,19 @@ class ExpectedCounts(Counts):
     observed
         Whole counts of one-step transitions that were seen, chosen without regard to where they led. How many a pair
         has depends on the data. None in a matrix that was computed from this one.
+    gaps
+        The number of gaps between visits, which are the independent observations.
     """
 
     observed: csr_array | None = None
+    gaps: int | None = None
+
+
+def worth_of_a_count(counts: Any) -> float:
+    """The independent observations that one of `counts`, in any form, stands for."""
+    if not isinstance(counts, ExpectedCounts) or not counts.gaps:
+        return 1.0
+    return counts.gaps / max(float(counts.sum()), counts.gaps)
 
 
 def sampled(counts: Any) -> Any:

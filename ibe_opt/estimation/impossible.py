@@ -82,6 +82,7 @@ def _like(counts: Any, kept: csr_array) -> Any:
         return kept
     if isinstance(counts, ExpectedCounts):
         kept = ExpectedCounts(kept)
+        kept.gaps = counts.gaps
         if counts.observed is not None:
             kept.observed = entries.selected(counts.observed, entries.values_on(counts.observed, kept) > 0)
     return carrying(kept, counts.rewards, counts.notes)

@@ -111,7 +111,7 @@ def panel_log(
     prior = normalised(allowed, allowed.data, allowed.data) * (_PRIOR_WEIGHT if method == "pooled" else 0.0)
     found = moves.direct if moves.is_single.all() else _inferred(moves, allowed, paths, starts, prior, learnt, learnt)
     counts = ExpectedCounts(entries.as_matrix("counts", found + seen.tally(apart)) if apart.any() else found)
-    counts.observed = seen.sample()
+    counts.observed, counts.gaps = seen.sample(), len(seen.pair)
     return replace(log, counts=counts, rewards=_logged(panel, seen, counts), notes=tuple(notes))
 
 

@@ -18,16 +18,16 @@ _OVERALL_ANCHOR, _GROUP_ANCHOR = 50.0, 30.0
 _STEPS = 15
 
 
-def representatives(prints: Floats, groups: Ints) -> Ints:
-    """Positions of at most `SAMPLE_ROWS` rows, evenly spaced in each group's order of `prints`, which are from 0.
+def representatives(prints: Floats, groups: Ints, size: int = SAMPLE_ROWS) -> Ints:
+    """Positions of at most `size` rows, evenly spaced in each group's order of `prints`, which are from 0.
 
     Rows are chosen by what they hold and not by their numbers, so renumbering the states changes nothing.
     """
-    if len(prints) <= SAMPLE_ROWS:
+    if len(prints) <= size:
         return np.arange(len(prints))
     spaced = np.log1p(prints)
     order = np.argsort(groups + spaced / (spaced.max() + 1))
-    return order[((np.arange(SAMPLE_ROWS) + 0.5) * (len(order) / SAMPLE_ROWS)).astype(np.int64)]
+    return order[((np.arange(size) + 0.5) * (len(order) / size)).astype(np.int64)]
 
 
 def mixture_weights(evidence: Floats, samples: Floats, belief: Floats, groups: Ints, n_groups: int) -> Floats:

@@ -12,28 +12,34 @@ from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.solvers.fast.pooled import rare_bounds
 
 _RARE = 0.01
+# Keeps rates finite.
+_LEAST_WEIGHT = 1e-200
 
 
 def bound_rare_moves(
-    stated: csr_array, known: Bools, singled_out: Bools, counts: Floats, samples: Floats, estimate: Floats
+    stated: csr_array, known: Bools, singled_out: Bools, added: Bools, counts: Floats, samples: Floats, estimate: Floats
 ) -> None:
     """Clip `estimate` on the `known` entries that are rare in `stated`, and normalise their rows.
 
-    Only an entry that the source has `singled_out` as a successor may learn from moves into other states.
+    Only an entry that is `singled_out` as a successor may learn from moves into other states. Listed zeros count as
+    equally likely, and `added` ones as likely as the estimate has them.
     """
     pairs, states = stated.shape
     rare = np.flatnonzero(known & (stated.data < _RARE))
     if not len(rare):
         return
     rows = entries.entry_rows(stated)[rare]
-    families = _families(stated.data[rare], singled_out[rare], rows, pairs // states)
+    families = _families(stated.data[rare], singled_out[rare], added[rare], rows, pairs // states)
     order = np.argsort(families, kind="stable")
     moves = rare[order]
+    p = stated.data[moves]
+    weights = np.maximum(np.where(p > 0, p, np.where(added[moves], estimate[moves], 1.0)), _LEAST_WEIGHT)
     limits = rare_bounds.bounds(
         families[order].astype(np.int64),
         rows[order],
         stated.indices[moves],
-        stated.data[moves],
+        p,
+        weights,
         counts[moves],
         samples,
         states,
@@ -43,9 +49,9 @@ def bound_rare_moves(
     rare_bounds.clip(stated.indptr, rare, rows, lower, upper, estimate)
 
 
-def _families(p: Floats, singled_out: Bools, rows: Ints, n_actions: int) -> Ints:
+def _families(p: Floats, singled_out: Bools, added: Bools, rows: Ints, n_actions: int) -> Ints:
     """See `rare_bounds.bounds`. They are as narrow as can be, since narrow integers are sorted in linear time."""
-    # Zeros take magnitude 0, which no other rare move has.
-    magnitudes = np.rint(-np.log10(np.where(p > 0, p, 1.0))).astype(np.int64)
+    # Listed zeros take magnitude 0 and added ones 1, which no other rare move has.
+    magnitudes = np.rint(-np.log10(np.where(p > 0, p, 1.0))).astype(np.int64) + added
     families = (2 * magnitudes + singled_out) * n_actions + rows % n_actions
     return families.astype(np.min_scalar_type(families.max()))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,7 +13,7 @@ from ibe_opt.parallel import worker_count
 from ibe_opt.solvers.fast.pooled import means
 from ibe_opt.solvers.fast.threads import in_threads
 
-_ENTRIES_PER_THREAD = 100_000
+_ENTRIES_PER_THREAD, _FEWEST_ROWS = 100_000, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,13 +57,26 @@ class KnownRows:
         indptr = self.base.indptr
         in_threads(lambda start, stop: kernel(indptr, *arguments, start, stop), len(self.samples), self.threads)
 
-    def sample(self, mean: Floats) -> Ints:
-        """Informative rows that stand for all of them, when their means are `mean`."""
-        rows = self.informative
-        if len(rows) <= SAMPLE_ROWS:
+    def like(self, base: csr_array, counts: Floats) -> Self:
+        """Other entries for the same pairs."""
+        return self.of(base, counts, self.groups, self.threads)
+
+    def sample(self, mean: Floats, directions: Any = None, of_state: Any = None, size: float = np.inf) -> Ints:
+        """Informative rows that stand for all of them, with about `size` entries at most.
+
+        They are told apart by their counts, their `mean`, and the `directions` and `of_state` of the terms.
+        """
+        rows, indptr = self.informative, self.base.indptr
+        width = (indptr[rows + 1] - indptr[rows]).mean() if len(rows) else 1
+        wanted = int(np.clip(size / width, _FEWEST_ROWS, SAMPLE_ROWS))
+        if len(rows) <= wanted:
             return rows
-        prints = means.fingerprints(self.base.indptr, mean, self.counts, self.levels, rows)
-        return rows[representatives(prints, self.groups[rows])]
+        directions = np.empty((len(mean), 0), np.int8) if directions is None else directions
+        prints = means.fingerprints(indptr, mean, self.counts, directions, rows)
+        if of_state is not None:
+            marks = np.abs(sum(column * np.sqrt(k + 2.0) for k, column in enumerate(of_state.T[:8])))
+            prints += marks[rows // (len(self.samples) // len(of_state))]
+        return rows[representatives(prints, self.groups[rows], wanted)]
 
     def entries_of(self, rows: Ints) -> tuple[Ints, Ints]:
         """The positions of the entries of `rows`, and for each its place in `rows`."""

@@ -1,120 +1,125 @@
-"""The shift that rows have in common: m ∝ p·exp(f(logit p) + f_action(logit p)).
+"""Fits the coefficients θ of the shift that rows have in common, by Newton's method.
 
-The curves f have Gaussian-process priors. The log's own evidence sets how wide each prior is, so a curve that the
-log does not support stays flat.
+The log's own evidence sets the variance of each term's prior, so a term that the log does not support stays near 0.
 """
 
+from itertools import pairwise
+
 import numpy as np
-from scipy.special import softmax
+from scipy.sparse import csr_array
 
 from ibe_opt.arrays import Floats
 from ibe_opt.estimation.pooled.rows import KnownRows
-from ibe_opt.solvers.fast.pooled import means
+from ibe_opt.estimation.pooled.terms import Terms
+from ibe_opt.solvers.fast.pooled import directions
 
-_LEVELS_PER_KNOT = 8
-# Variances to choose from, and the log of the belief in each. The first stands for no shift.
-_VARIANCES = np.array([1e-4, 0.01, 0.03, 0.1, 0.3, 1, 3, 10])
-_LOG_BELIEF = np.array([1.0, 0, 0, 0, 0, 0, 0, 0])
-_NEWTON_STEPS, _LONGEST_STEP, _SETTLED = 8, 1.5, 0.02
+# Multiples of a term's usual variance, and the belief in each: for other terms, and for main ones. The first is none.
+_MULTIPLES = np.array([1e-3, 0.1, 0.3, 1, 3, 10, 30, 100])
+_BELIEFS = np.array([[none, 2, 2, 1.5, 1, 0.5, 0.25, 0.12] for none in (40, 4)])
+_FIRST_MULTIPLES = (0.1, 3.0)
+# In standard deviations of log m: the longest step, and one after which the likelihood is nearly quadratic.
+_LONGEST_STEP, _SHORT_STEP = 0.5, 0.14
+_SHORT_STEPS, _MOST_STEPS = 2, 14
+# The squared length of the last step, in standard errors.
+_SETTLED = 2.0
+_SAMPLE_ENTRIES = 150_000
 
 
 class Shift:
-    """Fits the shift, each time starting from its last answer."""
+    """Each fit starts from the last. `curvature` is the log-likelihood's at `theta`, and `variances` are by term."""
 
-    def __init__(self, known: KnownRows) -> None:
-        self._known = known
-        rows = known.sample(known.base.data)
-        self._rows = rows[np.argsort(known.groups[rows], kind="stable")]
-        self._groups = known.groups[self._rows]
-        self._ends = np.searchsorted(self._groups, np.arange(known.n_groups + 1))
-        positions, places = known.entries_of(self._rows)
+    def __init__(self, known: KnownRows, terms: Terms) -> None:
+        self._known, self._terms = known, terms
+        rows = known.sample(known.base.data, terms.directions, terms.of_state, _SAMPLE_ENTRIES)
+        rows = rows[np.argsort(known.groups[rows], kind="stable")]
+        positions, places = known.entries_of(rows)
         listed = known.base.data[positions] > 0
-        positions, places = positions[listed], places[listed]
-        levels = known.levels[positions].astype(np.int64)
-        knot_of_level, self._knots = _knots(np.bincount(levels, minlength=2 * means.LEVELS))
-        shape = (len(rows), len(self._knots))
-        cells = places * shape[1] + knot_of_level[levels]
-        self._source, self._counts = (
-            np.bincount(cells, values[positions], shape[0] * shape[1]).reshape(shape)
-            for values in (known.base.data, known.counts)
-        )
-        self._factors = _prior_factors(self._knots)
-        self._common, self._by_group = np.zeros((1, shape[1])), np.zeros((known.n_groups, shape[1]))
+        positions, self._places = positions[listed], places[listed]
+        self._rows, self._indptr = rows[self._places], np.searchsorted(self._places, np.arange(len(rows) + 1))
+        ends = np.searchsorted(known.groups[self._rows], np.arange(known.n_groups + 1))
+        self._parts = [(group, slice(*part)) for group, part in enumerate(pairwise(ends)) if part[0] < part[1]]
+        self._design = terms.design(positions, self._rows // (len(known.samples) // len(terms.of_state)))
+        self._offsets, self._counts = np.log(known.base.data[positions]), known.counts[positions]
+        self.theta = np.zeros(len(terms.column_of))
+        self.curvature = np.zeros((len(self.theta),) * 2)
+        first = _FIRST_MULTIPLES if len(rows) else _BELIEFS @ _MULTIPLES / _BELIEFS.sum(axis=1)
+        self.variances = np.array([term.variance * first[int(term.main)] for term in terms.terms])
+
+    @property
+    def precisions(self) -> Floats:
+        """The prior's, for each θ."""
+        return 1 / np.repeat(self.variances, [term.size for term in self._terms.terms])
 
     def write_mean(self, trust: Floats, mean: Floats) -> None:
         """Fit with each row's counts scaled by `trust` (S·A,), and write every row's m."""
-        known, counts = self._known, self._counts * trust[self._rows, None]
-        for curves in (self._common, self._by_group)[: 1 + (known.n_groups > 1)]:
-            self._fit(curves, counts)
-        known.run(means.tilt, known.base.data, known.levels, known.groups, self._multipliers(), mean)
+        self._fit(self._counts * trust[self._rows])
+        self._known.run(directions.tilt, self._known.base.data, *self._terms.effects(self.theta), mean)
 
-    def _fit(self, curves: Floats, counts: Floats) -> None:
-        """Newton's method on the multinomial likelihood, for the common curve or for the groups' own."""
-        samples = counts.sum(axis=1, keepdims=True)
-        ends = self._ends if curves is self._by_group else self._ends[[0, -1]]
-        parts = list(map(slice, ends[:-1], ends[1:]))
-        for _ in range(_NEWTON_STEPS):
-            tilted = self._source * np.exp(self._common + self._by_group)[self._groups]
-            shares = tilted / tilted.sum(axis=1, keepdims=True)
-            expected = samples * shares
-            slopes = np.array([(counts[part] - expected[part]).sum(axis=0) for part in parts])
-            curvatures = np.array([np.diag(expected[part].sum(0)) - shares[part].T @ expected[part] for part in parts])
-            step = _posterior_mean(curvatures, slopes + _times(curvatures, curves), self._factors) - curves
-            length = np.abs(step).max()
-            curves += step / max(1, length / _LONGEST_STEP)
-            if length < _SETTLED:
+    def _fit(self, counts: Floats) -> None:
+        total, logs, short_steps = max(counts.sum(), 1e-300), self._log_shares(self.theta), 0
+
+        def length(step: Floats) -> float:
+            return float(np.sqrt(abs(step @ self.curvature @ step) / total))
+
+        for _ in range(_MOST_STEPS):
+            slope, self.curvature = self._derivatives(counts, np.exp(logs))
+            score = slope + self.curvature @ self.theta
+            covariance = np.linalg.inv(self.curvature + np.diag(self.precisions))
+            # Far from the mode, the quadratic would find evidence for every term.
+            if length(covariance @ score - self.theta) < _SHORT_STEP:
+                self._learn_variances(score, covariance)
+                short_steps += 1
+            step, precisions = covariance @ score - self.theta, self.precisions
+            step /= max(1, length(step) / _LONGEST_STEP)
+            before = counts @ logs - precisions @ self.theta**2 / 2
+            for _ in range(50):
+                logs = self._log_shares(self.theta + step)
+                if counts @ logs - precisions @ (self.theta + step) ** 2 / 2 >= before - 1e-6:
+                    break
+                step /= 2
+            self.theta += step
+            if short_steps >= _SHORT_STEPS and length(step) ** 2 * total < _SETTLED:
                 return
 
-    def _multipliers(self) -> Floats:
-        """(groups, levels): the curves, straight between knots and flat beyond them."""
-        curves, levels = self._common + self._by_group, np.arange(means.LEVELS)
-        halves = []
-        for self_loop in (False, True):
-            own = (self._knots >= means.LEVELS) == self_loop
-            own |= not own.any()
-            halves.append([np.interp(levels, self._knots[own] % means.LEVELS, curve[own]) for curve in curves])
-        return np.exp(np.hstack(halves))
+    def _log_shares(self, theta: Floats) -> Floats:
+        coefficients, logs, starts = self._terms.by_group(theta), self._offsets.copy(), self._indptr[:-1]
+        for group, part in self._parts:
+            logs[part] += self._design[part] @ coefficients[group]
+        logs -= np.maximum.reduceat(logs, starts)[self._places]
+        return logs - np.log(np.add.reduceat(np.exp(logs), starts))[self._places]
 
+    def _derivatives(self, counts: Floats, shares: Floats) -> tuple[Floats, Floats]:
+        """The multinomial log-likelihood's slope and curvature. A group's sums serve all θ that share a column."""
+        terms, design = self._terms, self._design
+        expected = np.add.reduceat(counts, self._indptr[:-1])[self._places] * shares
+        usual = csr_array((shares, np.arange(len(shares)), self._indptr)) @ design
+        slope, curvature = np.zeros_like(self.theta), np.zeros_like(self.curvature)
+        for group, part in self._parts:
+            used = np.flatnonzero(terms.of_action[group, terms.action_of])
+            columns, factors = terms.column_of[used], terms.of_action[group, terms.action_of[used]]
+            scaled = design[part] - usual[self._places[part]]
+            slope[used] += (counts[part] @ scaled)[columns] * factors
+            scaled *= np.sqrt(expected[part])[:, None]
+            curvature[np.ix_(used, used)] += (scaled.T @ scaled)[columns][:, columns] * factors * factors[:, None]
+        return slope, curvature
 
-def _knots(occupancy: np.ndarray) -> tuple[np.ndarray, Floats]:
-    """The knot of each level, and each knot's mean level. Only knots with entries exist."""
-    levels = np.arange(len(occupancy))
-    self_loop, level = np.divmod(levels, means.LEVELS)
-    runs = self_loop * means.LEVELS + (level + _LEVELS_PER_KNOT // 2) // _LEVELS_PER_KNOT
-    sizes = np.bincount(runs, occupancy)
-    used = sizes > 0
-    return np.cumsum(used)[runs] - 1, np.bincount(runs, occupancy * levels)[used] / sizes[used]
-
-
-def _prior_factors(knots: Floats) -> Floats:
-    """(priors, K, K): square roots of the covariances of a smooth curve, a rough one, and one apart for self-loops."""
-    self_loop, level = np.divmod(knots, means.LEVELS)
-    odds = level / means.LEVELS_PER_UNIT + means.LOWEST_ODDS
-    # The trend levels off, so that a shift among likely successors says little about very rare ones.
-    trend = 4 * np.tanh(odds / 4)
-    trends, gaps = np.outer(trend, trend), np.abs(odds[:, None] - odds)
-    smooth = 0.1 * trends + 0.3 * np.exp(-gaps / 3)
-    covariances = [smooth, 0.02 * trends + np.exp(-gaps)]
-    if self_loop.any():
-        covariances.append(0.2 * smooth + np.outer(self_loop, self_loop) * (1 + smooth))
-    return np.linalg.cholesky(np.array(covariances) + 1e-8 * np.eye(len(knots)))
-
-
-def _posterior_mean(curvatures: Floats, scores: Floats, factors: Floats) -> Floats:
-    """(G, K): curves of log-likelihood score·f − f·curvature·f/2, averaged over the priors and their variances."""
-    roots = factors[:, None]
-    information, axes = np.linalg.eigh(roots.mT @ curvatures @ roots)
-    information, axes = np.maximum(information, 0), roots @ axes
-    along, variances = _times(axes.mT, scores), _VARIANCES[:, None, None, None]
-    shares = softmax(log_evidence(along, information, variances).sum(axis=(2, 3)) + _LOG_BELIEF[:, None])
-    shrunk = (shares[..., None, None] * along / (1 / variances + information)).sum(axis=0)
-    return _times(axes, shrunk).sum(axis=0)
+    def _learn_variances(self, score: Floats, covariance: Floats) -> None:
+        """Give each term in turn the variance that shrinks it as its posterior does, and update `covariance`."""
+        last = 0
+        for number, term in enumerate(self._terms.terms):
+            part, before = slice(last, last := last + term.size), self.variances[number]
+            left, axes = np.linalg.eigh(covariance[part, part])
+            left, columns = np.maximum(left, 1e-14), covariance[:, part] @ axes
+            # What the log says of this term alone, given the other terms' priors.
+            information, along = np.maximum(1 / left - 1 / before, 0), score @ columns / left
+            choices = term.variance * _MULTIPLES
+            evidence = log_evidence(along, information, choices[:, None]).sum(axis=1)
+            weights = _BELIEFS[int(term.main)] * np.exp(evidence - evidence.max()) / (1 + choices * information.mean())
+            self.variances[number] = weights @ choices / weights.sum()
+            change = 1 / self.variances[number] - 1 / before
+            covariance -= (columns * (change / (1 + change * left))) @ columns.T
 
 
 def log_evidence(score: Floats, information: Floats, variance: Floats | float) -> Floats:
     """The log evidence for an effect of this prior variance, against none."""
     return 0.5 * (score**2 / (1 / variance + information) - np.log1p(variance * information))
-
-
-def _times(matrices: Floats, vectors: Floats) -> Floats:
-    return (matrices @ vectors[..., None])[..., 0]

@@ -73,10 +73,12 @@ def test_one_changed_pair_among_many_unchanged_is_found():
 
 
 @pytest.mark.parametrize("name", ["drifting", "deterministic grid"])
-def test_support_all_gives_nothing_to_states_neither_listed_nor_observed(name):
+def test_support_all_gives_nothing_to_states_to_which_nothing_points(name):
     source, _, counts = logged(name, 3)
     everywhere = fitted(source, counts, support="all")
-    assert not everywhere[(source.kernel + counts).toarray() == 0].any()
+    siblings = source.kernel.toarray().reshape(source.n_states, 4, -1).sum(axis=1) + np.eye(source.n_states)
+    near = siblings.repeat(4, axis=0) * (name == "deterministic grid")
+    assert not everywhere[(source.kernel + counts).toarray() + near == 0].any()
     assert everywhere == pytest.approx(fitted(source, counts), abs=1e-9)
 
 
@@ -145,8 +147,10 @@ def test_renumbering_states_changes_nothing(states, wobble):
     def renumbered(matrix):
         return matrix[(3 * order[:, None] + np.arange(3)).ravel()][:, order]
 
-    first = ibe.estimate(source, counts).mdp.kernel
-    second = ibe.estimate(ibe.MDP.from_arrays(renumbered(source.kernel), discount=0.9), renumbered(counts)).mdp.kernel
+    rewards, features = source.expected_rewards.reshape(states, 3), rng.integers(9, size=(states, 2))
+    other = ibe.MDP.from_arrays(renumbered(source.kernel), rewards[order], discount=source.discount)
+    first = ibe.estimate(source, counts, features=features).mdp.kernel
+    second = ibe.estimate(other, renumbered(counts), features=features[order]).mdp.kernel
     assert abs(renumbered(first) - second).max() < 1e-9
 
 

@@ -21,8 +21,8 @@ def scored(mean, counts, prior):
     mean, counts, evidence = np.array(mean), np.array(counts, float), np.empty((1, spreads.PRIORS))
     row = (np.array([0, len(mean)], np.int32), mean, counts, np.zeros(1, np.int64), np.zeros(1, np.int32))
     log_weights = np.where(np.arange(spreads.PRIORS) == prior, 0.0, -1e3)[None]
-    spreads.shrink(*row, log_weights, evidence)
-    spreads.shrink(*row, log_weights, evidence[:0])
+    spreads.shrink(*row, log_weights, evidence, np.empty((2, 1)))
+    spreads.shrink(*row, log_weights, evidence[:0], np.empty((2, 1)))
     return evidence[0, prior], mean
 
 

@@ -10,6 +10,8 @@ from ibe_opt.solvers.fast.pooled import kernel, step
 # An entry's level is its log-odds in the source, clipped and rounded. Self-loops have a second range of levels.
 LOWEST_ODDS, HIGHEST_ODDS, LEVELS_PER_UNIT = -12, 6, 24
 LEVELS = (HIGHEST_ODDS - LOWEST_ODDS) * LEVELS_PER_UNIT + 1
+# The level of a successor to which the source gives no probability.
+UNSTATED = 2 * LEVELS
 
 _IRRATIONAL = (math.sqrt(5) - 1) / 2
 _LEAST_MULTIPLIER = 0.05
@@ -46,29 +48,19 @@ def describe(
 
 
 @kernel
-def fingerprints(indptr: Ints, mean: Floats, counts: Floats, levels: Ints, rows: Ints) -> Floats:
+def fingerprints(indptr: Ints, mean: Floats, counts: Floats, directions: Ints, rows: Ints) -> Floats:
     """A number that tells different rows apart, whatever the order of their entries."""
     prints = np.empty(len(rows))
     for place, row in enumerate(rows):
         total = 0.0
         for entry in range(indptr[row], indptr[row + 1]):
             if mean[entry] > 0:
-                total += (counts[entry] + _IRRATIONAL) ** 2 * math.sqrt(mean[entry] + levels[entry])
+                mark = 0.0
+                for k in range(directions.shape[1]):
+                    mark = _IRRATIONAL * (mark + directions[entry, k] + 128)
+                total += (counts[entry] + _IRRATIONAL) ** 2 * math.sqrt(mean[entry] + mark)
         prints[place] = total
     return prints
-
-
-@kernel
-def tilt(
-    indptr: Ints, base: Floats, levels: Ints, groups: Ints, multipliers: Floats, mean: Floats, start: int, stop: int
-) -> None:
-    """Write `base` times the multiplier of each entry's group and level, normalised."""
-    for row in range(start, stop):
-        total, group = 0.0, groups[row]
-        for entry in range(indptr[row], indptr[row + 1]):
-            mean[entry] = base[entry] * multipliers[group, levels[entry]]
-            total += mean[entry]
-        _normalise(mean, indptr[row], indptr[row + 1], total)
 
 
 @kernel
@@ -108,7 +100,7 @@ def favour_arrivals(
             change = (scores[state, 0] - surplus) / (precision + max(scores[state, 1] - variance, 0.0))
             mean[entry] *= max(1 + change, _LEAST_MULTIPLIER)
             total += mean[entry]
-        _normalise(mean, indptr[row], indptr[row + 1], total)
+        normalise(mean, indptr[row], indptr[row + 1], total)
 
 
 @kernel
@@ -171,7 +163,7 @@ def follow_siblings(indptr: Ints, mean: Floats, surplus: Floats, share: float, s
         for entry in range(indptr[row], indptr[row + 1]):
             mean[entry] = max(mean[entry] + share * surplus[entry], _LEAST_MULTIPLIER * mean[entry])
             total += mean[entry]
-        _normalise(mean, indptr[row], indptr[row + 1], total)
+        normalise(mean, indptr[row], indptr[row + 1], total)
 
 
 @step
@@ -181,7 +173,7 @@ def _score(mean: float, count: float, samples: float, trust: float) -> tuple[flo
 
 
 @step
-def _normalise(values: Floats, first: int, last: int, total: float) -> None:
+def normalise(values: Floats, first: int, last: int, total: float) -> None:
     if total > 0:
         for entry in range(first, last):
             values[entry] /= total

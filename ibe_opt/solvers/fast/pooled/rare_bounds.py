@@ -2,7 +2,7 @@
 
 A move has source probability p, count c, and n samples in its row. It lies in nested classes: the tier of moves that
 are about as rare; the tier's family of one action; those of the family that enter one state; and itself alone. A
-class is seen O = Σc times where the source expects E = Σnp. Zeros are treated as having equal probabilities.
+class is seen O = Σc times where the source expects E = Σnp. For zeros, a `weight` stands in for p.
 
 - The move may fall to p·(1 + O)/(1 + E) for its family, for a class within it, or for its row's part of the family.
 - It may rise to twice p times its rate O/E. A class inherits the rate of the wider one if several of that one's
@@ -25,23 +25,20 @@ _DOUBLING, _DOUBLING_MASS = 0.002, 0.1
 _MARGIN = 2.0
 # What is seen for no more actions, or at no more states or pairs, says nothing about the others.
 _FEW_ACTIONS, _FEW_PLACES = 1.0, 2.0
-# Keeps rates finite.
-_LEAST_WEIGHT = 1e-200
 
 
 @kernel
 def bounds(
-    families: Ints, rows: Ints, states: Ints, p: Floats, c: Floats, samples: Floats, n_states: int
+    families: Ints, rows: Ints, states: Ints, p: Floats, weight: Floats, c: Floats, samples: Floats, n_states: int
 ) -> tuple[Floats, Floats]:
     """Each move's lower and upper bound.
 
     `families` ascend, and are tier·A + action. Only in odd tiers are rates inherited across actions and states.
     """
     size, n_actions = len(p), len(samples) // n_states
-    lower, upper, weight, exposure = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    lower, upper, exposure = np.empty(size), np.empty(size), np.empty(size)
     actions, moves, alone = np.empty(size, np.int32), np.empty(size, np.int32), np.empty((size, 3))
     for i in range(size):
-        weight[i] = max(p[i], _LEAST_WEIGHT) if p[i] > 0 else 1.0
         exposure[i] = samples[rows[i]] * weight[i]
         actions[i], moves[i] = rows[i] % n_actions, i
     _tally(alone, moves, c, exposure, 0, size)

@@ -29,12 +29,20 @@ _FLATTEST = 1e-3
 
 @kernel
 def shrink(
-    indptr: Ints, mean: Floats, counts: Floats, rows: Ints, groups: Ints, log_weights: Floats, evidence: Floats
+    indptr: Ints,
+    mean: Floats,
+    counts: Floats,
+    rows: Ints,
+    groups: Ints,
+    log_weights: Floats,
+    evidence: Floats,
+    doubts: Floats,
 ) -> None:
     """Score or shrink `rows`, each of which has samples and several successors.
 
     If `evidence` (rows, PRIORS) has rows, write the log-likelihoods there. Otherwise replace `mean` by the posterior
-    mean, under the mixture of priors that `log_weights` (groups, PRIORS) gives each row's group.
+    mean, under the mixture of priors that `log_weights` (groups, PRIORS) gives each row's group, and write `_doubts`
+    in `doubts` (2, S·A).
     """
     widest = 0
     for row in rows:
@@ -49,7 +57,17 @@ def shrink(
                 evidence[place, prior] = scores[prior]
         else:
             _to_shares(scores, log_weights[groups[row]])
+            doubts[0, row], doubts[1, row] = _doubts(m, n, scores)
             _average(m, c, n, scores, roots, posterior)
+
+
+@kernel
+def prior_doubts(
+    indptr: Ints, mean: Floats, groups: Ints, weights: Floats, doubts: Floats, start: int, stop: int
+) -> None:
+    """Write `_doubts` as if no row had samples."""
+    for row in range(start, stop):
+        doubts[0, row], doubts[1, row] = _doubts(mean[indptr[row] : indptr[row + 1]], 0.0, weights[groups[row]])
 
 
 @step
@@ -150,6 +168,21 @@ def _average(m: Floats, c: Floats, n: float, shares: Floats, roots: Floats, post
         total += posterior[j]
     for j in range(len(m)):
         m[j] = posterior[j] / total
+
+
+@step
+def _doubts(m: Floats, n: float, shares: Floats) -> tuple[float, float]:
+    """The posterior's variance as a share of one sample's, and the weight that its mean leaves to m."""
+    squares = 1e-12
+    for j in range(len(m)):
+        squares += m[j] * m[j]
+    variance = weight = 0.0
+    for prior in range(PRIORS):
+        strength = STRENGTHS[prior] if prior < len(STRENGTHS) else SHAPES[prior - len(STRENGTHS)] / squares
+        part = shares[prior] / (1 + strength + n)
+        variance += part
+        weight += part * (1 + strength)
+    return variance, weight
 
 
 @step

@@ -1,4 +1,4 @@
-"""Shifts that belong to a place: to a next state, or to a state whatever the action.
+"""Shifts that belong to one state: to the moves that enter it, or to those that leave it whatever the action.
 
 A row's mean moves by what the other rows show, never by its own counts, which would pass for agreement with it.
 """

@@ -1,0 +1,151 @@
+"""Passes that find the directions in which rows may shift, and that move rows along them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.solvers.fast.pooled import kernel, step
+from ibe_opt.solvers.fast.pooled.means import UNSTATED, normalise
+
+# A direction is stored as a byte: this many to the unit, so that no round number lies halfway, and up to this many.
+UNIT, MOST = 31.0159, 122
+
+_LARGEST_EFFECT = 30.0
+# What an entry adds to the mass at its level beyond its probability, so that curves follow rare moves too.
+_PRESENCE = 0.02
+
+
+@kernel
+def moments(
+    indptr: Ints,
+    indices: Ints,
+    base: Floats,
+    by_state: Floats,
+    by_entry: Floats,
+    placed: Bools,
+    centers: Floats,
+    variances: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """Write each row's mean and variance of `_place`, among the successors that are `placed`; NaN and 0 if none is."""
+    for row in range(start, stop):
+        mass = total = squares = first = 0.0
+        for entry in range(indptr[row], indptr[row + 1]):
+            if placed[indices[entry]]:
+                place = _place(indices, by_state, by_entry, entry)
+                first = first if mass else place
+                mass += base[entry]
+                total += base[entry] * (place - first)
+                squares += base[entry] * (place - first) ** 2
+        centers[row], variances[row] = np.nan, 0.0
+        if mass > 0:
+            centers[row], variances[row] = first + total / mass, max(squares / mass - (total / mass) ** 2, 0.0)
+
+
+@kernel
+def displace(
+    indptr: Ints,
+    indices: Ints,
+    by_state: Floats,
+    by_entry: Floats,
+    placed: Bools,
+    centers: Floats,
+    scales: Floats,
+    out: Ints,
+    start: int,
+    stop: int,
+) -> None:
+    """Write how many of its row's `scales` each entry lies from the center, as a byte."""
+    for row in range(start, stop):
+        factor, is_placed = UNIT / scales[row], math.isfinite(centers[row])
+        for entry in range(indptr[row], indptr[row + 1]):
+            out[entry] = 0
+            if is_placed and placed[indices[entry]]:
+                gap = _place(indices, by_state, by_entry, entry) - centers[row]
+                out[entry] = np.rint(min(max(gap * factor, -MOST), MOST))
+
+
+@kernel
+def variance_by_state(
+    indptr: Ints, indices: Ints, base: Floats, by_state: Floats, by_entry: Floats, centers: Floats, active: Bools
+) -> Floats:
+    """(S,): what the moves into each state add to the active rows' variances."""
+    totals = np.zeros(len(by_state))
+    for row in range(len(active)):
+        if active[row]:
+            for entry in range(indptr[row], indptr[row + 1]):
+                totals[indices[entry]] += base[entry] * (_place(indices, by_state, by_entry, entry) - centers[row]) ** 2
+    return totals
+
+
+@kernel
+def mass_by_level(indptr: Ints, base: Floats, levels: Ints, active: Bools) -> Floats:
+    totals = np.zeros(UNSTATED + 1)
+    for row in range(len(active)):
+        if active[row]:
+            for entry in range(indptr[row], indptr[row + 1]):
+                totals[levels[entry]] += base[entry] + _PRESENCE
+    return totals
+
+
+@kernel
+def tilt(
+    indptr: Ints,
+    base: Floats,
+    levels: Ints,
+    directions: Ints,
+    groups: Ints,
+    of_state: Any,
+    curves: Floats,
+    slopes: Floats,
+    columns: Ints,
+    mean: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """Write `base` times the exponential of `row_effects`, normalised."""
+    own = np.empty(directions.shape[1])
+    for row in range(start, stop):
+        row_effects(indptr, levels, directions, groups, of_state, curves, slopes, columns, own, row, mean)
+        total = 0.0
+        for entry in range(indptr[row], indptr[row + 1]):
+            mean[entry] = base[entry] * math.exp(min(max(mean[entry], -_LARGEST_EFFECT), _LARGEST_EFFECT))
+            total += mean[entry]
+        normalise(mean, indptr[row], indptr[row + 1], total)
+
+
+@step
+def row_effects(
+    indptr: Ints,
+    levels: Ints,
+    directions: Ints,
+    groups: Ints,
+    of_state: Any,
+    curves: Floats,
+    slopes: Floats,
+    columns: Ints,
+    own: Floats,
+    row: int,
+    out: Floats,
+) -> None:
+    """Write each entry's change in log m: its group's curve at its level, plus the row's `own` slopes times its
+    `directions`. Each of `slopes` (groups, columns) is for the direction and the function of state in `columns`."""
+    group, state = groups[row], row // (len(groups) // len(of_state))
+    for k in range(len(own)):
+        own[k] = 0.0
+    for column in range(slopes.shape[1]):
+        own[columns[0, column]] += slopes[group, column] * of_state[state, columns[1, column]]
+    for entry in range(indptr[row], indptr[row + 1]):
+        out[entry] = curves[group, levels[entry]]
+    for k in range(len(own)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            out[entry] += own[k] * directions[entry, k]
+
+
+@step
+def _place(indices: Ints, by_state: Floats, by_entry: Floats, entry: int) -> float:
+    """A number for the next state, plus one for the entry itself unless `by_entry` is empty."""
+    return by_state[indices[entry]] + (by_entry[entry] if len(by_entry) else 0.0)
