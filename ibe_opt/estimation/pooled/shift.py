@@ -3,15 +3,12 @@
 The log's own evidence sets the variance of each term's prior, so a term that the log does not support stays near 0.
 """
 
-from itertools import pairwise
-
 import numpy as np
-from scipy.sparse import csr_array
 
 from ibe_opt.arrays import Floats
 from ibe_opt.estimation.pooled.rows import KnownRows
 from ibe_opt.estimation.pooled.terms import Terms
-from ibe_opt.solvers.fast.pooled import directions
+from ibe_opt.solvers.fast.pooled import directions, newton
 
 # Multiples of a term's usual variance, and the belief in each: for other terms, and for main ones. The first is none.
 _MULTIPLES = np.array([1e-3, 0.1, 0.3, 1, 3, 10, 30, 100])
@@ -31,14 +28,14 @@ class Shift:
     def __init__(self, known: KnownRows, terms: Terms) -> None:
         self._known, self._terms = known, terms
         rows = known.sample(known.base.data, terms.directions, terms.of_state, _SAMPLE_ENTRIES)
-        rows = rows[np.argsort(known.groups[rows], kind="stable")]
         positions, places = known.entries_of(rows)
         listed = known.base.data[positions] > 0
-        positions, self._places = positions[listed], places[listed]
-        self._rows, self._indptr = rows[self._places], np.searchsorted(self._places, np.arange(len(rows) + 1))
-        ends = np.searchsorted(known.groups[self._rows], np.arange(known.n_groups + 1))
-        self._parts = [(group, slice(*part)) for group, part in enumerate(pairwise(ends)) if part[0] < part[1]]
-        self._design = terms.design(positions, self._rows // (len(known.samples) // len(terms.of_state)))
+        positions, places = positions[listed], places[listed]
+        design = terms.design(positions, rows // (len(known.samples) // len(terms.of_state)))
+        self._rows, self._sample = (
+            rows[places],
+            (np.searchsorted(places, np.arange(len(rows) + 1)), *design, known.groups[rows]),
+        )
         self._offsets, self._counts = np.log(known.base.data[positions]), known.counts[positions]
         self.theta = np.zeros(len(terms.column_of))
         self.curvature = np.zeros((len(self.theta),) * 2)
@@ -82,25 +79,20 @@ class Shift:
                 return
 
     def _log_shares(self, theta: Floats) -> Floats:
-        coefficients, logs, starts = self._terms.by_group(theta), self._offsets.copy(), self._indptr[:-1]
-        for group, part in self._parts:
-            logs[part] += self._design[part] @ coefficients[group]
-        logs -= np.maximum.reduceat(logs, starts)[self._places]
-        return logs - np.log(np.add.reduceat(np.exp(logs), starts))[self._places]
+        return newton.log_shares(*self._sample, self._offsets, self._terms.by_group(theta))
 
     def _derivatives(self, counts: Floats, shares: Floats) -> tuple[Floats, Floats]:
-        """The multinomial log-likelihood's slope and curvature. A group's sums serve all θ that share a column."""
-        terms, design = self._terms, self._design
-        expected = np.add.reduceat(counts, self._indptr[:-1])[self._places] * shares
-        usual = csr_array((shares, np.arange(len(shares)), self._indptr)) @ design
+        """The log-likelihood's slope and curvature. A group's sums serve all θ that share a column."""
+        terms, shape = self._terms, (len(self._terms.of_action), self._terms.columns.shape[1])
+        slopes, curvatures = np.zeros(shape), np.zeros((*shape, shape[1]))
+        newton.derivatives(*self._sample, shares, counts, slopes, curvatures)
+        curvatures += np.tril(curvatures, -1).mT
         slope, curvature = np.zeros_like(self.theta), np.zeros_like(self.curvature)
-        for group, part in self._parts:
-            used = np.flatnonzero(terms.of_action[group, terms.action_of])
-            columns, factors = terms.column_of[used], terms.of_action[group, terms.action_of[used]]
-            scaled = design[part] - usual[self._places[part]]
-            slope[used] += (counts[part] @ scaled)[columns] * factors
-            scaled *= np.sqrt(expected[part])[:, None]
-            curvature[np.ix_(used, used)] += (scaled.T @ scaled)[columns][:, columns] * factors * factors[:, None]
+        for group, factors in enumerate(terms.of_action[:, terms.action_of]):
+            used = np.flatnonzero(factors)
+            columns, factors = terms.column_of[used], factors[used]
+            slope[used] += slopes[group, columns] * factors
+            curvature[np.ix_(used, used)] += curvatures[group, columns][:, columns] * factors * factors[:, None]
         return slope, curvature
 
     def _learn_variances(self, score: Floats, covariance: Floats) -> None:

@@ -88,16 +88,17 @@ class Terms:
         while self._directions:
             self.directions[:, len(self._directions)] = self._directions.pop()
 
-    def design(self, positions: Ints, states: Ints) -> Floats:
-        """(entries, columns), for the entries at `positions`, which leave `states`."""
+    def design(self, positions: Ints, states: Ints) -> tuple[Floats, Ints, Floats]:
+        """What `newton` needs of the entries at `positions`, and of their rows, which belong to `states`."""
         moves = np.hstack([self.directions[positions] / directions.UNIT, self.curves.T[self.levels[positions], ::-1]])
-        return moves[:, self.columns[0]] * self.of_state[states][:, self.columns[1]]
+        factors = np.ascontiguousarray(self.of_state[states][:, self.columns[1]], dtype=np.float64)
+        return np.ascontiguousarray(moves), self.columns[0] % moves.shape[1], factors
 
     def by_group(self, theta: Floats) -> Floats:
         """(groups, columns): the coefficients for each group of actions."""
         totals = np.zeros((self.columns.shape[1], len(self.of_action)))
         np.add.at(totals, self.column_of, (self.of_action[:, self.action_of] * theta).T)
-        return totals.T
+        return totals.T.copy()
 
     def effects(self, theta: Floats) -> tuple[Any, ...]:
         """What `directions.row_effects` needs."""
