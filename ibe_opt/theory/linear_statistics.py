@@ -1,7 +1,5 @@
 """The test statistics that a block's program shows: each linear constraint on `q` alone bounds a score's mean."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ibe_opt.arrays import Bools, Floats, Ints
@@ -39,11 +37,17 @@ def linear_statistics(block: SideInformation, sample: Sample) -> tuple[list[Stat
                 limits[rank, rows] = bounds[np.arange(len(lanes)), chosen]
             choices[rows] = np.log(np.maximum(np.isfinite(bounds).sum(axis=1), 1))
     subject = "what one of its constraints limits"
-    statistics = [Statistic(*parts, subject, "constraints", choices) for parts in zip(scores, limits, strict=True)]
-    if not choices.any():
-        # With one constraint a row the log had no choice, and the rows can be tested together.
-        return [replace(statistics[0], log_choices=None)], unread
-    return statistics, unread
+    # A constraint on an unlisted state is built only where the log shows that state, one of many that it might have.
+    strays = [sample.total(own * ~sample.listed) > 0 for own in scores]
+    statistics = [
+        Statistic(own, limit, subject, "constraints", choices + stray * np.log(sample.n_states))
+        for own, limit, stray in zip(scores, limits, strays, strict=True)
+    ]
+    if choices.any():
+        return statistics, unread
+    # With one constraint a row the log had no choice on the listed states, and the rows can be tested together.
+    together = Statistic(scores[0] * sample.listed, limits[0], subject, "listed")
+    return [together, *statistics[:1] * bool(strays[0].any())], unread
 
 
 def _inequalities(batch: Batch, direct: Bools, lanes: Ints) -> tuple[Floats, Floats]:

@@ -119,6 +119,15 @@ def test_coverage_when_the_target_leaks_as_far_as_the_block_allows(limit, monkey
         assert values.mean() - capped.value < 0.4 * (values.mean() - plain.value)
 
 
+@pytest.mark.parametrize(("leak", "is_kept"), [(0.002, True), (0.1, False)])
+def test_a_cap_on_states_that_only_the_log_shows_is_kept_unless_it_is_broken(leak, is_kept):
+    size, rng = 100, np.random.default_rng(0)
+    source = ibe.MDP.from_arrays(sparse.eye_array(size), np.ones((size, 1)), discount=0.9)
+    counts = draw(rng, ((1 - leak) * np.eye(size) + leak * np.eye(size)[0])[:, None], 150)
+    certificate = ibe.lower_bound(source, counts, np.zeros(size, int), [HazardCap([0], 0.002)])
+    assert certificate.assumptions[-1].startswith("The target satisfies hazard_cap") == is_kept
+
+
 def test_a_users_block_is_kept_on_a_model_too_large_to_list_every_state():
     # Each state stays put and pays 1, but for three traps that cost 100, and one state that pays nothing.
     size, traps = 3000, [5, 1700, 2999]
