@@ -27,8 +27,8 @@ from benchmarks.suites_realistic import LOGS, PROBLEMS, TUNED, Transfer, transfe
 from ibe_opt import entries
 from ibe_opt.case import build_case
 from ibe_opt.experiments.safe_improvement import DirichletShrinkage, Spibb
-from ibe_opt.logged import LoggedRewards, carrying
 from ibe_opt.parallel import run_tasks
+from ibe_opt.parts.logged import LoggedRewards, carrying
 from ibe_opt.planning import action_values
 
 CASES = Path(__file__).parents[1] / "cases"

@@ -18,7 +18,7 @@ from ibe_opt.arrays import Floats, Ints
 from ibe_opt.environments.discretise import Discretisation, Discretised, discretise
 from ibe_opt.environments.simulate import simulate_counts
 from ibe_opt.environments.synthetic import kernel_from_rows, slippery_grid
-from ibe_opt.logged import Counts
+from ibe_opt.parts.logged import Counts
 
 # Samples of every pair, or episodes of the source's policy.
 LOGS = (1, 5, 25, "episodes")

@@ -16,15 +16,16 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from scipy.sparse import csr_array
 
-from ibe_opt import entries, layouts, limits
+from ibe_opt import entries, limits
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.errors import InputError, RowError, check_choice
-from ibe_opt.labels import Labels
-from ibe_opt.logged import LoggedRewards
-from ibe_opt.reward_rules import NO_REWARDS, settled
-from ibe_opt.rewards import Rewards, Unlisted
-from ibe_opt.validation import as_initial, as_terminal, validated
-from ibe_opt.validation import check_mdp as check_mdp
+from ibe_opt.parts import layouts
+from ibe_opt.parts.labels import Labels
+from ibe_opt.parts.logged import LoggedRewards
+from ibe_opt.parts.reward_rules import NO_REWARDS, settled
+from ibe_opt.parts.rewards import Rewards, Unlisted
+from ibe_opt.parts.validation import as_initial, as_terminal, validated
+from ibe_opt.parts.validation import check_mdp as check_mdp
 
 if TYPE_CHECKING:
     from ibe_opt.data.parsed_model import ParsedModel

@@ -18,9 +18,9 @@ from ibe_opt.case.model import Case
 from ibe_opt.case.plugins import BlockType, find_block, known_blocks
 from ibe_opt.data import bounds
 from ibe_opt.errors import InputError, check_choice
-from ibe_opt.labels import Labels, index_of
 from ibe_opt.models.parameters import Listed, Role
 from ibe_opt.models.side_information import SideInformation
+from ibe_opt.parts.labels import Labels, index_of
 
 
 @dataclass(frozen=True)

@@ -29,10 +29,10 @@ from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.policies import read_policy
 from ibe_opt.data.reward_layers import RewardTable
 from ibe_opt.errors import InputError
-from ibe_opt.logged import carrying
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks
-from ibe_opt.rewards import Unlisted
+from ibe_opt.parts.logged import carrying
+from ibe_opt.parts.rewards import Unlisted
 
 
 class Builder(Stages):

@@ -24,8 +24,8 @@ from ibe_opt.case.fields import (
 )
 from ibe_opt.environments.paper import NAMES
 from ibe_opt.errors import InputError
-from ibe_opt.layouts import Layout
-from ibe_opt.rewards import Unlisted
+from ibe_opt.parts.layouts import Layout
+from ibe_opt.parts.rewards import Unlisted
 
 EnvironmentName: Any = Literal[tuple(NAMES)]
 

@@ -105,7 +105,7 @@ def case_request(command: Callable[..., None]) -> Callable[..., None]:
 
 def pair_indices(mdp: MDP, pair: tuple[str, str]) -> tuple[int, int]:
     """The state and the action that `--pair` names."""
-    from ibe_opt.labels import index_of
+    from ibe_opt.parts.labels import index_of
 
     found = index_of(pair[0], mdp.states), index_of(pair[1], mdp.actions)
     mdp.pair(*found)

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.sparse import csr_array
 
-from ibe_opt import entries, spelling
+from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.transitions import merged, stated_entries
 from ibe_opt.errors import InputError, suggestion
-from ibe_opt.labels import Labels
-from ibe_opt.rewards import Rewards
-from ibe_opt.spelling import END
-from ibe_opt.validation import as_initial
+from ibe_opt.parts import spelling
+from ibe_opt.parts.labels import Labels
+from ibe_opt.parts.rewards import Rewards
+from ibe_opt.parts.spelling import END
+from ibe_opt.parts.validation import as_initial
 
 if TYPE_CHECKING:
     from ibe_opt.mdp import MDP

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ibe_opt import entries, layouts, limits
+from ibe_opt import entries, limits
 from ibe_opt.data import files
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.errors import InputError, suggestion
-from ibe_opt.labels import Index, Labels
-from ibe_opt.rewards import Rewards
-from ibe_opt.validation import as_initial, as_terminal
+from ibe_opt.parts import layouts
+from ibe_opt.parts.labels import Index, Labels
+from ibe_opt.parts.rewards import Rewards
+from ibe_opt.parts.validation import as_initial, as_terminal
 
 _NAMES = ("kernel", "rewards", "costs", "initial", "terminal", "states", "actions")
 # The parts of a sparse (S·A, S) kernel, as scipy.sparse.save_npz names them.

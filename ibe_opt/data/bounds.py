@@ -15,7 +15,7 @@ from ibe_opt.data.reading import read_table
 from ibe_opt.data.table import Table
 from ibe_opt.data.transitions import stated_entries
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Index, Labels
+from ibe_opt.parts.labels import Index, Labels
 
 if TYPE_CHECKING:
     from ibe_opt.mdp import MDP

@@ -4,7 +4,7 @@ from typing import Any
 
 from scipy.sparse import csr_array
 
-from ibe_opt.logged import Counts
+from ibe_opt.parts.logged import Counts
 
 
 class ExpectedCounts(Counts):

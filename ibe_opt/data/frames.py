@@ -10,7 +10,7 @@ from ibe_opt import entries
 from ibe_opt.data.logs import counted
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.transition_rows import read_log_rows
-from ibe_opt.logged import Counts, carrying
+from ibe_opt.parts.logged import Counts, carrying
 
 if TYPE_CHECKING:
     from ibe_opt.mdp import MDP

@@ -12,7 +12,7 @@ from ibe_opt.data.gymnasium_making import make
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.transitions import Transitions, model_of
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Labels
+from ibe_opt.parts.labels import Labels
 
 # Wrappers under which the table still describes what `step` returns.
 _HARMLESS = frozenset(

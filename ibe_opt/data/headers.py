@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from ibe_opt.spelling import normalised
+from ibe_opt.parts.spelling import normalised
 
 # Headers that need no `columns`: CRAAM's, and plurals.
 _ALIASES = {

@@ -12,7 +12,7 @@ from ibe_opt.data.table import Table
 from ibe_opt.data.transitions import from_keys, run_starts, sorted_with_order
 from ibe_opt.data.unused import check_keys
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Labels
+from ibe_opt.parts.labels import Labels
 
 KEYS = ("state", "action", "next_state")
 

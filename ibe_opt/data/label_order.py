@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ibe_opt.errors import InputError, suggestion
-from ibe_opt.labels import Labels
-from ibe_opt.spelling import positions
+from ibe_opt.parts.labels import Labels
+from ibe_opt.parts.spelling import positions
 
 
 def in_order(table: str, labels: Labels, given: Any, categories: list[list[str]]) -> Labels:

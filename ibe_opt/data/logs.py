@@ -12,9 +12,9 @@ from ibe_opt.arrays import Bools, Ints
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.transition_rows import TransitionRows
 from ibe_opt.data.transitions import Transitions, merged
-from ibe_opt.logged import LoggedRewards
 from ibe_opt.parallel import worker_count
-from ibe_opt.spelling import END
+from ibe_opt.parts.logged import LoggedRewards
+from ibe_opt.parts.spelling import END
 
 _BLOCK_ROWS = 500_000
 

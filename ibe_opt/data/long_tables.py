@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ibe_opt import entries, spelling
+from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.data import resets, unused
 from ibe_opt.data.moves import Moves
@@ -14,6 +14,7 @@ from ibe_opt.data.reading import read_table
 from ibe_opt.data.transition_rows import OUTCOMES, TransitionRows
 from ibe_opt.data.transitions import Transitions, model_of
 from ibe_opt.errors import InputError
+from ibe_opt.parts import spelling
 
 _NAMED_STATES = 8
 

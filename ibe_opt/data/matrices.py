@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ibe_opt import limits, spelling
+from ibe_opt import limits
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data import arrow
 from ibe_opt.data.delimited import DELIMITERS, Body, TextFile, is_comment
@@ -16,7 +16,8 @@ from ibe_opt.data.numbers import Notation, is_number, parse_numbers
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.transitions import merged
 from ibe_opt.errors import InputError, suggestion
-from ibe_opt.labels import Labels, labels_of
+from ibe_opt.parts import spelling
+from ibe_opt.parts.labels import Labels, labels_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ibe_opt import spelling
 from ibe_opt.arrays import Bools
 from ibe_opt.data.table import Table
-from ibe_opt.labels import Labels
+from ibe_opt.parts import spelling
+from ibe_opt.parts.labels import Labels
 
 Missing = tuple[str, ...] | None
 _USUAL = frozenset(("na", ".", "nan", "n/a", "null", "#n/a", "<na>"))

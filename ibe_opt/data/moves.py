@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ibe_opt import spelling
 from ibe_opt.arrays import Bools, Ints
 from ibe_opt.data.table import Table
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Labels
+from ibe_opt.parts import spelling
+from ibe_opt.parts.labels import Labels
 
 COLUMNS = ("state", "action", "next_state", "reward", "cost")
 

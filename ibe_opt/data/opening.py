@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ibe_opt import spelling
 from ibe_opt.data import arrow, files
 from ibe_opt.data.delimited import DELIMITERS, Body, TextFile, is_comment
 from ibe_opt.data.headers import header_key, spellings
 from ibe_opt.errors import InputError
+from ibe_opt.parts import spelling
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _SAMPLE_ROWS = 10_000

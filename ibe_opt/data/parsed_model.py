@@ -11,10 +11,10 @@ from scipy.sparse import csr_array
 
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.errors import InputError, suggestion
-from ibe_opt.labels import Index, Labels
-from ibe_opt.rewards import Rewards
-from ibe_opt.spelling import positions
-from ibe_opt.validation import as_initial, as_terminal, check_mdp, initial_by_state, terminal_states
+from ibe_opt.parts.labels import Index, Labels
+from ibe_opt.parts.rewards import Rewards
+from ibe_opt.parts.spelling import positions
+from ibe_opt.parts.validation import as_initial, as_terminal, check_mdp, initial_by_state, terminal_states
 
 if TYPE_CHECKING:
     from ibe_opt.mdp import MDP

@@ -15,9 +15,9 @@ from ibe_opt.data.prism_files import Part, read_export, values
 from ibe_opt.data.table import Table
 from ibe_opt.data.transitions import merged, sorted_with_order
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Labels, labels_of
-from ibe_opt.reward_rules import followed
-from ibe_opt.rewards import Rewards
+from ibe_opt.parts.labels import Labels, labels_of
+from ibe_opt.parts.reward_rules import followed
+from ibe_opt.parts.rewards import Rewards
 
 _EXPORT = "Export a DTMC or an MDP as explicit files."
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ibe_opt import spelling
 from ibe_opt.data import arrow
 from ibe_opt.data.headers import header_key, is_index, resembles, spellings
 from ibe_opt.data.numbers import Notation
 from ibe_opt.data.opening import Opened, open_table
 from ibe_opt.data.table import Spare, Table
 from ibe_opt.errors import InputError, check_choice, suggestion
+from ibe_opt.parts import spelling
 
 _LABEL_COLUMNS = ("state", "action", "next_state", "id")
 _PAYOFFS = {"reward", "cost"}

@@ -12,8 +12,8 @@ from ibe_opt.data.logs import Log
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.transitions import merged, stated_entries
-from ibe_opt.reward_rules import remarks, settled
-from ibe_opt.rewards import Origin, Rewards, Unlisted
+from ibe_opt.parts.reward_rules import remarks, settled
+from ibe_opt.parts.rewards import Origin, Rewards, Unlisted
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ibe_opt import spelling
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data.parsed_model import InitialTable
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.table import Table
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Labels
-from ibe_opt.spelling import END
+from ibe_opt.parts import spelling
+from ibe_opt.parts.labels import Labels
+from ibe_opt.parts.spelling import END
 
 
 def read_initial(source: Any, *, notes: list[str], **options: Any) -> InitialTable:

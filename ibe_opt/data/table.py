@@ -10,12 +10,12 @@ from itertools import compress
 import numpy as np
 import pyarrow as pa
 
-from ibe_opt import spelling
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.data import arrow
 from ibe_opt.data.numbers import Notation, parse_numbers
 from ibe_opt.errors import InputError, suggestion
-from ibe_opt.labels import Labels, labels_of
+from ibe_opt.parts import spelling
+from ibe_opt.parts.labels import Labels, labels_of
 
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0", "")
 # Below this many rows, threads cost more than they save.

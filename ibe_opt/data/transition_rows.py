@@ -15,7 +15,7 @@ from ibe_opt.data.reading import read_table
 from ibe_opt.data.table import Table
 from ibe_opt.data.transitions import Transitions
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Labels, labels_of
+from ibe_opt.parts.labels import Labels, labels_of
 
 OUTCOMES = ("reward", "cost", "terminated")
 

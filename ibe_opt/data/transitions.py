@@ -10,9 +10,9 @@ from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.data.parsed_model import ParsedModel, by_label
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Labels
-from ibe_opt.rewards import Rewards
-from ibe_opt.spelling import END
+from ibe_opt.parts.labels import Labels
+from ibe_opt.parts.rewards import Rewards
+from ibe_opt.parts.spelling import END
 
 
 @dataclass(frozen=True, eq=False)

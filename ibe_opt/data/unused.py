@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from ibe_opt import spelling
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data import arrow, end_flags, moves, resets
 from ibe_opt.data.count_columns import possible_counts, totals_by_pair
@@ -17,7 +16,8 @@ from ibe_opt.data.moves import Moves, among, distinct
 from ibe_opt.data.numbers import is_number
 from ibe_opt.data.table import Spare, Table, truth
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Labels
+from ibe_opt.parts import spelling
+from ibe_opt.parts.labels import Labels
 
 # A sample that `where` leaves with fewer rows, or a flag that it shows less often, is judged on the whole table.
 _ENOUGH_ROWS, _ENOUGH_FLAGS = 1000, 20

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from ibe_opt import spelling
 from ibe_opt.data import arrow
 from ibe_opt.data.opening import open_table
+from ibe_opt.parts import spelling
 
 # Spreadsheets split at semicolons and tabs too, depending on their language.
 _NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]')

@@ -19,10 +19,10 @@ from ibe_opt.decisions.following import Follower, chosen, is_random, rule_at, sh
 from ibe_opt.errors import SolverError, UnboundedError
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks
+from ibe_opt.parts.rewards import Rewards
 from ibe_opt.planning.ambiguity import choose_nature
 from ibe_opt.planning.nature import Nature
 from ibe_opt.policy import idle_actions
-from ibe_opt.rewards import Rewards
 
 # Action values within this share of each other tie, and a tie goes to the baseline.
 _TIE = 1e-10

@@ -25,7 +25,7 @@ from ibe_opt.environments.physics import System, system_of
 from ibe_opt.environments.rollouts import Simulator
 from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP
-from ibe_opt.rewards import Rewards
+from ibe_opt.parts.rewards import Rewards
 
 _SAMPLES = 100
 # States stepped in one call: few enough to stay in the processor's cache.

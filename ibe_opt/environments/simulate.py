@@ -15,8 +15,8 @@ from ibe_opt import entries, limits
 from ibe_opt.arrays import Ints
 from ibe_opt.environments.checks import check_whole
 from ibe_opt.errors import InputError
-from ibe_opt.logged import Counts, LoggedRewards, carrying
 from ibe_opt.mdp import MDP, check_mdp
+from ibe_opt.parts.logged import Counts, LoggedRewards, carrying
 from ibe_opt.policy import as_probabilities
 
 MAX_STEPS = 1000

@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Floats
 from ibe_opt.errors import InputError
-from ibe_opt.logged import Counts
 from ibe_opt.mdp import MDP
+from ibe_opt.parts.logged import Counts
 
 
 def aligned(source: MDP, counts: Any) -> tuple[MDP, Any]:

@@ -9,11 +9,11 @@ from ibe_opt.errors import InputError
 from ibe_opt.estimation.distances import distance, side_by_side
 from ibe_opt.estimation.problem import bound_to_source
 from ibe_opt.estimation.support import smoothed
-from ibe_opt.logged import LoggedRewards
 from ibe_opt.mdp import MDP, Support
 from ibe_opt.models.blocks.density_ratio import ratios
 from ibe_opt.models.parameters import Listed
 from ibe_opt.models.side_information import SideInformation
+from ibe_opt.parts.logged import LoggedRewards
 
 
 def with_truths_successors(source: MDP, truth: MDP) -> MDP:

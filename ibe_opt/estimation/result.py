@@ -17,7 +17,7 @@ from ibe_opt.estimation.solving import Tight
 from ibe_opt.mdp import MDP
 from ibe_opt.models.box import block_bounds
 from ibe_opt.models.side_information import block_names
-from ibe_opt.reward_rules import remarks
+from ibe_opt.parts.reward_rules import remarks
 from ibe_opt.solvers.likelihood import Likelihood
 
 if TYPE_CHECKING:

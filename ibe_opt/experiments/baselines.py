@@ -24,13 +24,13 @@ from ibe_opt.estimation.problem import bound_to_source
 from ibe_opt.estimation.support import centered
 from ibe_opt.experiments import contrastive
 from ibe_opt.experiments.method import Method, Trial
-from ibe_opt.labels import Labels
 from ibe_opt.mdp import MDP
 from ibe_opt.models import box
 from ibe_opt.models.blocks import TotalVariation
 from ibe_opt.models.side_information import Blocks
+from ibe_opt.parts.labels import Labels
+from ibe_opt.parts.rewards import Rewards
 from ibe_opt.pipeline import Run
-from ibe_opt.rewards import Rewards
 
 
 def _word_or_number(value: Any) -> str:

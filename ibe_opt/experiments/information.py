@@ -9,7 +9,7 @@ from ibe_opt import limits
 from ibe_opt.case.model import Case
 from ibe_opt.errors import InputError
 from ibe_opt.experiments.schema import Fisher
-from ibe_opt.labels import index_of
+from ibe_opt.parts.labels import index_of
 from ibe_opt.theory import cramer_rao_bound, least_information_model
 
 

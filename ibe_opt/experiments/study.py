@@ -14,7 +14,7 @@ from ibe_opt.experiments.journal import Record
 from ibe_opt.experiments.runner import Runner, made_by_note
 from ibe_opt.experiments.scenario import Scenario
 from ibe_opt.experiments.summary import summarise
-from ibe_opt.spelling import unescaped
+from ibe_opt.parts.spelling import unescaped
 
 CHANGES = "policy_changes.csv"
 _LABELS = ["state", "source_action", "action"]

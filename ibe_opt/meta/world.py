@@ -12,11 +12,11 @@ from scipy.sparse import csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Floats
 from ibe_opt.environments.simulate import Sampler
-from ibe_opt.labels import Labels
 from ibe_opt.mdp import MDP
 from ibe_opt.meta.replay import Round
+from ibe_opt.parts.labels import Labels
+from ibe_opt.parts.rewards import Rewards
 from ibe_opt.planning import evaluate, plan
-from ibe_opt.rewards import Rewards
 
 
 class World:

@@ -6,9 +6,9 @@ import numpy as np
 
 from ibe_opt.arrays import Ints
 from ibe_opt.errors import InputError, suggestion
-from ibe_opt.labels import Labels
 from ibe_opt.mdp import MDP
-from ibe_opt.spelling import positions
+from ibe_opt.parts.labels import Labels
+from ibe_opt.parts.spelling import positions
 
 
 def is_labelled(value: object) -> bool:

@@ -13,10 +13,10 @@ from scipy import sparse
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Labels
 from ibe_opt.mdp import MDP
 from ibe_opt.models import labelled
 from ibe_opt.models.parameters import Listed, is_by_pair
+from ibe_opt.parts.labels import Labels
 
 
 @dataclass(frozen=True, eq=False)

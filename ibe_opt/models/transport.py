@@ -10,9 +10,9 @@ import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Index, Labels
 from ibe_opt.limits import MAX_TRANSPORT_ARCS, check_size
 from ibe_opt.models.row import Row
+from ibe_opt.parts.labels import Index, Labels
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -13,7 +13,7 @@ from ibe_opt.estimation import Estimate
 from ibe_opt.estimation.counts import as_counts
 from ibe_opt.mdp import MDP
 from ibe_opt.offpolicy.episodes import Episodes
-from ibe_opt.rewards import Rewards
+from ibe_opt.parts.rewards import Rewards
 
 # Rewards stored in single precision still count as the model's.
 _SAME_REWARD = 1e-6

@@ -13,12 +13,12 @@ from ibe_opt.data.missing import Missing, as_missing, null_cells, spelt_missing
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.table import Table
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Labels
 from ibe_opt.mdp import MDP, check_mdp
 from ibe_opt.offpolicy import unused_columns
 from ibe_opt.offpolicy.episodes import Episodes
 from ibe_opt.offpolicy.layout import Layout
-from ibe_opt.spelling import END, as_seen
+from ibe_opt.parts.labels import Labels
+from ibe_opt.parts.spelling import END, as_seen
 
 _REQUIRED = ("episode", "state")
 _OPTIONAL = ("next_state", "step", "reward", "cost", "terminated", "truncated", "propensity", "domain", "count")

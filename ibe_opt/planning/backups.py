@@ -10,8 +10,8 @@ from scipy.sparse import coo_array, csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Index
 from ibe_opt.mdp import MDP, Support, check_mdp
+from ibe_opt.parts.labels import Index
 from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, Solvers, checked_ambiguity, choose_nature
 from ibe_opt.planning.solve import plan
 

@@ -7,7 +7,7 @@ import numpy as np
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.case.model import Case
 from ibe_opt.decisions.following import is_random
-from ibe_opt.labels import Labels
+from ibe_opt.parts.labels import Labels
 from ibe_opt.pipeline import Assessment, Solution
 from ibe_opt.report.coverage import samples_by_pair
 from ibe_opt.report.decisions import Changes, likeliest

@@ -13,10 +13,10 @@ from scipy.special import rel_entr
 
 from ibe_opt import entries
 from ibe_opt.arrays import Floats
-from ibe_opt.logged import LoggedRewards
 from ibe_opt.mdp import MDP
-from ibe_opt.reward_rules import declared
-from ibe_opt.rewards import Rewards
+from ibe_opt.parts.logged import LoggedRewards
+from ibe_opt.parts.reward_rules import declared
+from ibe_opt.parts.rewards import Rewards
 
 # Of the certificate's failure probability, if the logged rewards are noisy.
 _SHARE_FOR_MEANS = 0.1

@@ -18,7 +18,7 @@ from ibe_opt.estimation.support import centered
 from ibe_opt.mdp import MDP, Support
 from ibe_opt.models.parameters import by_pair
 from ibe_opt.models.side_information import Blocks
-from ibe_opt.rewards import Rewards
+from ibe_opt.parts.rewards import Rewards
 
 
 class NoSampleError(InputError):

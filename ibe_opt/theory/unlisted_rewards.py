@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.mdp import MDP
-from ibe_opt.rewards import Rewards
+from ibe_opt.parts.rewards import Rewards
 from ibe_opt.solvers.fast.certificate import first_outside
 from ibe_opt.theory.sample import Sample
 

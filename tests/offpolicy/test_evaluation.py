@@ -11,7 +11,7 @@ import ibe_opt as ibe
 from ibe_opt.offpolicy import evaluate_episodes, simulate_episodes
 from ibe_opt.offpolicy.choices import ESTIMATORS, INTERVALS
 from ibe_opt.offpolicy.visits import share_cut_off
-from ibe_opt.rewards import Rewards
+from ibe_opt.parts.rewards import Rewards
 from tests.offpolicy.helpers import grid_transfer, random_transfer
 
 PINNED = {"side_information": [ibe.TotalVariation(0.0)], "method": "mle"}

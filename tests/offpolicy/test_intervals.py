@@ -8,7 +8,7 @@ from scipy import sparse, stats
 import ibe_opt as ibe
 from ibe_opt.offpolicy import evaluate_episodes, simulate_episodes
 from ibe_opt.offpolicy.choices import ESTIMATORS
-from ibe_opt.rewards import Rewards
+from ibe_opt.parts.rewards import Rewards
 from tests.offpolicy.helpers import random_transfer
 
 PINNED = {"side_information": [ibe.TotalVariation(0.0)], "method": "mle"}

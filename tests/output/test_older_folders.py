@@ -52,7 +52,7 @@ def test_a_finished_experiment_takes_a_new_title_and_figure_and_keeps_the_users_
 
 
 def test_decisions_keep_their_labels_if_states_are_now_numbered_otherwise(monkeypatch):
-    from ibe_opt.labels import Labels
+    from ibe_opt.parts.labels import Labels
 
     monkeypatch.setattr(Labels, "take", lambda self, indices: ["renumbered"] * len(indices))
     again("logged")

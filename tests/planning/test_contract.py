@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 import ibe_opt as ibe
 from ibe_opt import entries
 from ibe_opt.environments.synthetic import garnet, slippery_grid
+from ibe_opt.parts.rewards import Rewards
 from ibe_opt.planning.ambiguity import NATURES
-from ibe_opt.rewards import Rewards
 from tests.planning.helpers import random_model, random_policy
 
 EXAMPLES = {

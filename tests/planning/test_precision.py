@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ibe_opt as ibe
-from ibe_opt.rewards import Rewards
+from ibe_opt.parts.rewards import Rewards
 
 needs_wide_floats = pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="longdouble is no wider here")
 SETS = {

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 import ibe_opt as ibe
 from ibe_opt.environments.geometry import grid_moves
 from ibe_opt.environments.synthetic import kernel_from_rows
-from ibe_opt.rewards import Rewards
+from ibe_opt.parts.rewards import Rewards
 from tests.planning.helpers import KINDS, exact_values, one_hot, random_model, random_policy, random_set
 
 both_solvers = pytest.mark.parametrize("solver", ["fast", "highs"])

@@ -9,7 +9,7 @@ import ibe_opt as ibe
 from ibe_opt.environments.simulate import simulate_counts
 from ibe_opt.environments.synthetic import garnet
 from ibe_opt.estimation.distances import distance
-from ibe_opt.rewards import Rewards
+from ibe_opt.parts.rewards import Rewards
 from models.hazard_cap import HazardCap
 from models.kl_ball import KlBall
 from tests.theory.helpers import dense, draw, leaky_source, policy_values, random_rows, same_rows

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import ibe_opt as ibe
 from ibe_opt import limits
-from ibe_opt.rewards import Rewards
+from ibe_opt.parts.rewards import Rewards
 from models.hazard_cap import HazardCap
 from models.kl_ball import KlBall
 from tests.theory.helpers import draw, policy_values, random_rows

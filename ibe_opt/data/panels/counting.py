@@ -21,7 +21,7 @@ from ibe_opt.data.panels.reading import Panel, read_panel
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.transitions import Transitions, merged, model_of
 from ibe_opt.errors import InputError, check_choice
-from ibe_opt.logged import Counts, LoggedRewards, carrying
+from ibe_opt.parts.logged import Counts, LoggedRewards, carrying
 
 if TYPE_CHECKING:
     from ibe_opt.mdp import MDP

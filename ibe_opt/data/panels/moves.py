@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from ibe_opt import entries, spelling
+from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.data.logs import arrivals
 from ibe_opt.data.panels.paths import OPEN, LongGaps
@@ -15,7 +15,8 @@ from ibe_opt.data.panels.visits import Gaps
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.transitions import Transitions, merged
 from ibe_opt.errors import InputError, suggestion
-from ibe_opt.labels import Labels
+from ibe_opt.parts import spelling
+from ibe_opt.parts.labels import Labels
 
 
 def between_action(panel: Panel, actions: Labels) -> int | None:

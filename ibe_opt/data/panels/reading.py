@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ibe_opt import entries, spelling
+from ibe_opt import entries
 from ibe_opt.arrays import Bools, Ints
 from ibe_opt.data import unused
 from ibe_opt.data.missing import Missing, as_missing, missing_cells, spelt_missing
@@ -19,7 +19,8 @@ from ibe_opt.data.times import Times, read_times
 from ibe_opt.data.transition_rows import OUTCOMES, TransitionRows, check_endings_have_states
 from ibe_opt.data.transitions import sorted_with_order
 from ibe_opt.errors import InputError, check_choice
-from ibe_opt.labels import Labels, labels_of
+from ibe_opt.parts import spelling
+from ibe_opt.parts.labels import Labels, labels_of
 
 _MANY_ENDINGS = 10
 

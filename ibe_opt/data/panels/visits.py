@@ -5,12 +5,13 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from ibe_opt import limits, spelling
+from ibe_opt import limits
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.data.panels.step import LEEWAY, Step
 from ibe_opt.data.table import Table
 from ibe_opt.data.times import Times
 from ibe_opt.errors import InputError
+from ibe_opt.parts import spelling
 
 # In steps. Times written with a few decimals miss a step's end by less.
 _ROUNDING = 1e-3

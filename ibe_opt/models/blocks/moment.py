@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import InputError
-from ibe_opt.labels import Labels
 from ibe_opt.mdp import MDP
 from ibe_opt.models import labelled, parameters
 from ibe_opt.models.knowledge import Score
 from ibe_opt.models.parameters import Features, Key
 from ibe_opt.models.row import Row, row_by_row
 from ibe_opt.models.side_information import SideInformation
+from ibe_opt.parts.labels import Labels
 
 if TYPE_CHECKING:
     import pyomo.environ as pyo

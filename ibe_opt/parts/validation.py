@@ -12,7 +12,7 @@ import numpy as np
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.errors import InputError, RowError
-from ibe_opt.labels import Index, Labels
+from ibe_opt.parts.labels import Index, Labels
 
 if TYPE_CHECKING:
     from ibe_opt.mdp import MDP

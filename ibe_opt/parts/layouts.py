@@ -7,7 +7,7 @@ from scipy import sparse
 
 from ibe_opt import entries
 from ibe_opt.errors import InputError, check_choice
-from ibe_opt.labels import Labels
+from ibe_opt.parts.labels import Labels
 
 Layout = Literal["state_first", "action_first"]
 CHOICE = (

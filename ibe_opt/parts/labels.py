@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ibe_opt import spelling
 from ibe_opt.errors import InputError, suggestion
+from ibe_opt.parts import spelling
 
 
 class Index(int):

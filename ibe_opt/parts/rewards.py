@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import InputError
-from ibe_opt.logged import LoggedRewards
+from ibe_opt.parts.logged import LoggedRewards
 
 Unlisted = Literal["pair", "next_state", "worst"]
 

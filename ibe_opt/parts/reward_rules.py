@@ -13,8 +13,8 @@ from scipy.sparse import csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import check_choice
-from ibe_opt.logged import LoggedRewards
-from ibe_opt.rewards import Origin, Rewards, Unlisted
+from ibe_opt.parts.logged import LoggedRewards
+from ibe_opt.parts.rewards import Origin, Rewards, Unlisted
 
 NO_REWARDS = "No rewards or costs are given, so every reward is 0."
 
