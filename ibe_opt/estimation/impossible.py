@@ -14,10 +14,10 @@ from ibe_opt.estimation.counts import as_counts
 from ibe_opt.estimation.forbidden import forbidden_entries, without_weight
 from ibe_opt.estimation.solving import SOLVERS, likeliest_rows
 from ibe_opt.estimation.support import supported
-from ibe_opt.logged import Counts, carrying
 from ibe_opt.mdp import MDP, Support
 from ibe_opt.models.box import entry_bounds
 from ibe_opt.models.side_information import Blocks
+from ibe_opt.parts.logged import Counts, carrying
 from ibe_opt.solvers.dispatch import first_solver
 from ibe_opt.solvers.likelihood import LEFTOVER, Likelihood
 
@@ -34,6 +34,8 @@ def forbidden_moves(center: MDP, blocks: Blocks, asked: Bools) -> Bools:
 
     A row that maximises Σ log q over some entries gives each at least a share of the most that it can have.
     """
+    if not blocks:
+        return np.zeros_like(asked)
     kernel, bounds = center.kernel, entry_bounds(center, blocks)
     weights = np.where(entries.spread(kernel, entries.reduce_rows(kernel, asked) > 0), asked, kernel.data)
     forbidden = np.zeros(kernel.nnz, dtype=bool)
