@@ -128,7 +128,7 @@ class Transport(_Dual):
         return len(blocks) == 1
 
     def _entry_cost(self) -> int:
-        return 16 * (self.mdp.row_extremes[0] if self._ball[2] is None else 1)
+        return 16 * (1 + self.mdp.row_extremes[0] if self._ball[2] is None else 1)
 
 
 def _line(mdp: MDP, positions: Floats) -> balls.Line:

@@ -130,3 +130,11 @@ def test_a_slowly_mixing_plan_is_worth_its_policy_against_its_worst_rows(ball):
     worst = mdp.with_kernel(csr_array(ibe.worst_case(mdp, plan.values, [ball])))
     assert ibe.evaluate(worst, plan.policy).values == pytest.approx(plan.values, abs=1e-5)
     assert np.nanmax(action_values(worst, plan.values) - plan.values[:, None]) <= 1e-8
+
+
+@pytest.mark.parametrize(
+    "ball",
+    [KL(0.1), ibe.ValueAwareWasserstein(0.1), ibe.Wasserstein(0.1, [[0, 0]]), ibe.Wasserstein(0.1, graph=nx.Graph())],
+)
+def test_a_model_of_terminal_states_alone_is_worth_nothing(ball):
+    assert ibe.plan(ibe.MDP.from_arrays([[[1.0]]], [[3.0]], terminal=[0], discount=0.5), [ball]).values.tolist() == [0]

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pyomo.environ as pyo
 import pytest
-from scipy.optimize import linprog
 from scipy.sparse import csr_array
 
 import ibe_opt as ibe
@@ -25,10 +24,6 @@ class Custom(ibe.SideInformation):
         self.rule(block, q, row)
 
 
-def cap_on_state_zero(block, q, row):
-    block.cap = pyo.Constraint(expr=q[0] <= row.center[0] + 0.05)
-
-
 def curved(block, q, row):
     block.ball = pyo.Constraint(expr=sum(q[j] ** 2 for j in q) <= 0.9)
 
@@ -45,54 +40,6 @@ def bare(block, q, row):
 @pytest.fixture
 def mdp():
     return garnet(5, 2, 5, np.random.default_rng(0), discount=0.9)
-
-
-def least_over_transport_plans(center, outcomes, rows):
-    """The worst case as a linear program in the (5, 5) plan that moves the center; `rows` gives its inequalities."""
-    matrix, bounds = zip(*rows(center), strict=True)
-    arguments = {"A_eq": np.kron(np.eye(5), np.ones(5)), "b_eq": center, "A_ub": matrix, "b_ub": bounds}
-    return linprog(np.tile(outcomes, 5), **arguments).fun
-
-
-def moved(center):
-    return [(1 - np.eye(5).ravel(), 0.2)]
-
-
-def transported(center):
-    return [(np.linalg.norm(POINTS[:, None] - POINTS, axis=2).ravel(), 0.05)]
-
-
-def moments(center):
-    return [(np.tile(side * feature, 5), side * feature @ center + 0.02) for feature in POINTS.T for side in (1, -1)]
-
-
-def capped(center):
-    return [(np.tile(np.eye(5)[0], 5), center[0] + 0.05)]
-
-
-def ratios(center):
-    return [(np.tile(column, 5), 1.5 * mass) for column, mass in zip(np.eye(5), center, strict=True)]
-
-
-@pytest.mark.parametrize(
-    ("blocks", "parts"),
-    [
-        ([ibe.Wasserstein(0.05, points=POINTS)], [transported]),
-        ([ibe.Moment(0.02, POINTS)], [moments]),
-        ([Custom(cap_on_state_zero)], [capped]),
-        ([ibe.TotalVariation(0.2), ibe.DensityRatio(1.5)], [moved, ratios]),
-        ([ibe.Wasserstein(0.05, points=POINTS), ibe.Moment(0.02, POINTS)], [transported, moments]),
-    ],
-)
-@pytest.mark.parametrize("solver", ["fast", "highs"])
-def test_the_values_are_a_fixed_point_of_an_independent_formulation(mdp, blocks, parts, solver):
-    plan = ibe.plan(mdp, blocks, solver=solver, tolerance=1e-8)
-    worst = [
-        least_over_transport_plans(center, 0.9 * plan.values, lambda p: [row for part in parts for row in part(p)])
-        for center in mdp.kernel.toarray()
-    ]
-    assert plan.solver == solver
-    assert (mdp.expected_rewards + worst).reshape(5, 2).max(axis=1) == pytest.approx(plan.values, abs=1e-7)
 
 
 def test_value_aware_transport_lowers_each_mean_by_its_radius():

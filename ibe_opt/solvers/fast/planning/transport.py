@@ -29,7 +29,7 @@ _FIRST_STEP, _GROWTH = 1 / 256, 16
 
 
 @inlined
-def _along_line(y: Any, p: Any, size: int, price: Any, gaps: Any, to: Any, work: Any) -> tuple[Any, Any]:
+def _along_line(y: Any, p: Any, size: int, price: Any, gaps: Any, writes: bool, to: Any, work: Any) -> tuple[Any, Any]:
     """Σ p·min(y + price·distance) and its plan's cost, by a scan each way. `gaps` lead to the next successor."""
     lowest, length, place = y[0], spread(0.0), spread(0.0)
     work[0], work[1], to[0] = lowest, length, place
@@ -37,7 +37,9 @@ def _along_line(y: Any, p: Any, size: int, price: Any, gaps: Any, to: Any, work:
         onward = lowest + price * gaps[at - 1]
         moves, lowest = onward < y[at], least(onward, y[at])
         length, place = where(moves, length + gaps[at - 1], 0.0), where(moves, place, at)
-        work[2 * at], work[2 * at + 1], to[at] = lowest, length, place
+        work[2 * at], work[2 * at + 1] = lowest, length
+        if writes:
+            to[at] = place
     total = cost = spread(0.0)
     lowest = spread(3.0)
     for at in range(size - 1, -1, -1):
@@ -45,7 +47,8 @@ def _along_line(y: Any, p: Any, size: int, price: Any, gaps: Any, to: Any, work:
         moves, lowest = onward < y[at], least(onward, y[at])
         length, place = where(moves, length + gaps[at], 0.0), where(moves, place, at)
         is_better = lowest < work[2 * at]
-        to[at] = where(is_better, place, to[at])
+        if writes:
+            to[at] = where(is_better, place, to[at])
         total += p[at] * least(lowest, work[2 * at])
         cost += p[at] * where(is_better, length, work[2 * at + 1])
     return total, cost
@@ -126,7 +129,7 @@ def wasserstein(
     is_open, step = radius >= 0, where(price > 0, _FIRST_STEP, np.inf)
     for _ in range(_MOST_STEPS):
         if line is not None:
-            total, cost = _along_line(y, p, size, price, places, to, work)
+            total, cost = _along_line(y, p, size, price, places, writes, to, work)
         else:
             total, cost = _between_all(y, p, size, price, places, to, work, points, paths, rows)
         # A budget that covers a plan to rounding covers it exactly: at discount 1 a leftover would keep an exit open.
