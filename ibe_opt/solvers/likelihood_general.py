@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -79,8 +79,20 @@ class GeneralSolver:
         self.tight: Bools = np.zeros((len(problem.blocks), len(problem.samples)), dtype=bool)
         self._gaps = np.full(len(problem.samples), np.inf)
 
+    def compiled(self) -> Iterable[Piece]:
+        return pieces(self.compiler, self.problem.pairs)
+
+    def form_of(self, piece: Piece) -> Any:
+        from ibe_opt.solvers.fast import engine
+
+        return engine.StandardForm(piece.batch, self.problem.mdp.kernel.data[piece.entries], for_estimation=True)
+
+    def open_lanes(self, piece: Piece) -> Ints:
+        """Those that need solving."""
+        return np.arange(piece.batch.n_lanes)
+
     def by_ipopt(self, todo: list[Piece] | None = None) -> None:
-        todo = list(pieces(self.compiler, self.problem.pairs)) if todo is None else todo
+        todo = list(self.compiled()) if todo is None else todo
         for pairs, places, rows, tight in likelihood_ipopt.solve(
             self.problem, todo, options=self.options, jobs=self.jobs, scheduler=self.scheduler
         ):
@@ -88,9 +100,9 @@ class GeneralSolver:
 
     def by_engine(self) -> None:
         """Raises `Unsuited` for a set that is not shown to be convex. Rows that it cannot finish go to Ipopt."""
-        left = []
+        left, self._gaps[:] = [], np.inf
         with progress.task("Estimating", len(self.problem.pairs)) as advance:
-            for piece in pieces(self.compiler, self.problem.pairs):
+            for piece in self.compiled():
                 if lanes := self._solve(piece):
                     left.append(piece.in_lanes(np.array(lanes)))
                 advance(piece.pairs.size)
@@ -109,9 +121,11 @@ class GeneralSolver:
         """Returns the lanes that remain."""
         from ibe_opt.solvers.fast import engine
 
-        problem, lanes = self.problem, np.arange(piece.batch.n_lanes)
+        problem, lanes = self.problem, self.open_lanes(piece)
+        if not len(lanes):
+            return []
         try:
-            form = engine.StandardForm(piece.batch, problem.mdp.kernel.data[piece.entries], for_estimation=True)
+            form = self.form_of(piece)
         except engine.NotShownConvex as unclear:
             place = self.compiler.describe(piece, unclear.row)
             raise Unsuited(f"{place} does not show that its set is convex. Use `ipopt`.") from None

@@ -75,6 +75,8 @@ def binding(piece: Piece, lanes: Ints, activities: Floats, n_blocks: int) -> Boo
     batch = piece.batch
     lower, upper, sizes = batch.row_lower.at(lanes), batch.row_upper.at(lanes), np.zeros(len(batch.roles))
     np.maximum.at(sizes, batch.rows, np.abs(batch.coefficients.at(lanes[0])))
+    if batch.terms:
+        sizes = np.where(batch.nonlinear_rows, presolve.curved_units(batch.program(lanes[0])), sizes)
     is_single = (np.bincount(batch.rows, minlength=len(sizes)) == 1) & ~batch.nonlinear_rows
     # A bound of 0 on one variable is tight whenever that is 0, and says nothing.
     slack = np.minimum(
@@ -82,7 +84,7 @@ def binding(piece: Piece, lanes: Ints, activities: Floats, n_blocks: int) -> Boo
         np.where(is_single & (upper == 0), np.inf, upper - activities),
     )
     is_equation = lower == upper
-    is_tight = ~is_equation & (slack <= _BINDS * np.where(batch.nonlinear_rows, 1.0, sizes))
+    is_tight = ~is_equation & (slack <= _BINDS * sizes)
     stated = np.flatnonzero((batch.owners != SIMPLEX) & (batch.roles == CONSTRAINT))
     keys = (batch.owners * piece.pairs.shape[1] + piece.row_pairs)[stated]
     order = np.argsort(keys, kind="stable")
@@ -148,10 +150,10 @@ class UnitProblem:
             raise self._impossible(int(np.argmin(np.where(self.observed, q, 1))))
 
     def accept(self, x: Floats) -> None:
-        """Clear the mass that only the barrier holds, and check what is left."""
+        """Check the answer, then clear the mass that only the barrier holds, though a logarithm would notice."""
         self.check_possible(q := x[self.columns])
-        (x[self.columns],) = cleaned(self.problem, self.piece, self.lanes, q[None], self.data[None], self.ties[None])
         ipopt.check_feasible(self.stated, x)
+        (x[self.columns],) = cleaned(self.problem, self.piece, self.lanes, q[None], self.data[None], self.ties[None])
         self.answer, self.x = x[self.columns], x
         if len(self.tight) > 1:
             activities = self.piece.batch.program(self.lanes).activity(x * self.scales)[None, :-1]

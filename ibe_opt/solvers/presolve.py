@@ -41,7 +41,8 @@ def scaled(program: Program, anchored: int | Bools) -> tuple[Program, Floats, Fl
         wanted = np.minimum(1 / pull[found], np.where(extent > 0, extent, 1.0)[found])
         units[found], known[found] = np.exp2(np.round(np.log2(wanted))), True
     row_units = entries.reduce_rows(matrix, sizes * units[matrix.indices], np.maximum)
-    row_units[(row_units == 0) | program.nonlinear_rows] = 1.0
+    row_units = np.where((row_units == 0) | program.nonlinear_rows, curved_units(program), row_units)
+    divisors = np.append(row_units, 1.0)
     result = Program(
         cost=program.cost * units,
         matrix=entries.with_data(matrix, matrix.data * units[matrix.indices] / row_units[rows]),
@@ -50,13 +51,23 @@ def scaled(program: Program, anchored: int | Bools) -> tuple[Program, Floats, Fl
         lower=program.lower / units,
         upper=program.upper / units,
         start=program.start / units,
-        terms=program.terms,
+        terms=tuple(replace(terms, factors=terms.factors / divisors[terms.rows]) for terms in program.terms),
     )
     if is_probability.any():
         _check_resolved(
             result, is_probability, sizes / entries.reduce_rows(matrix, sizes, np.maximum)[rows].clip(1e-300)
         )
     return result, units, row_units
+
+
+def curved_units(program: Program) -> Floats:
+    """By row: of its nonlinear terms' factors, the size nearest to 1, as a power of 256; 1 if it has none."""
+    least, most = np.full(len(program.row_lower) + 1, np.inf), np.zeros(len(program.row_lower) + 1)
+    for terms in program.terms:
+        np.minimum.at(least, terms.rows, np.abs(terms.factors))
+        np.maximum.at(most, terms.rows, np.abs(terms.factors))
+    nearest = np.where(most > 0, np.minimum(np.maximum(least, 1.0), most), 1.0)[:-1]
+    return np.exp2(8 * np.trunc(np.log2(nearest) / 8))
 
 
 def _check_resolved(program: Program, is_probability: Bools, stated: Floats) -> None:

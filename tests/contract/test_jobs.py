@@ -175,7 +175,7 @@ def test_prices(name, solver):
         price = prices[constraint.name]
         if not constraint.equality:
             assert price >= 0
-            assert price * min(constraint.lslack(), constraint.uslack(), 1) < 1e-4
+            assert price * min(constraint.lslack(), constraint.uslack(), 1e12) < 1e-4
             price *= 1 if constraint.uslack() < constraint.lslack() else -1
         lagrangian -= price * constraint.body
     free = [

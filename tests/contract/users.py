@@ -141,6 +141,18 @@ class SquaredMoments(Block):
         return [cp.norm((q - p) @ (np.arange(p.shape[1])[:, None] / 4) ** [1, 2], axis=1) <= 0.1]
 
 
+@dataclass(frozen=True)
+class Squares(Block):
+    unit: float
+    is_linear = False
+
+    def build(self, block, q, row):
+        block.ball = pyo.Constraint(expr=self.unit * sum((q[j] - row.center[j]) ** 2 for j in q) <= self.unit / 100)
+
+    def limits(self, q, p):
+        return [cp.norm(q - p, axis=1) <= 0.1]
+
+
 class Likely(Block):
     """A likelihood region around the center."""
 
@@ -210,6 +222,8 @@ class Reversible(ByAction):
 USERS = {
     **{kind.block_name(): kind() for kind in (HeavierTails, SinglePeak, Drift, UpperTail, BoundsOnQ, Absolute, Kinked)},
     **{kind.block_name(): kind() for kind in (SquaredMoments, Likely, Product, Penalised, OneRate, Reversible)},
+    "large squares": Squares(1e9),
+    "small squares": Squares(1e-9),
     "hellinger": Hellinger(0.02),
     "hellinger of 0": Hellinger(0),
     "euclidean": Euclidean(0.15),

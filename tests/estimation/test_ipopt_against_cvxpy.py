@@ -35,7 +35,9 @@ def test_blocks_combined(kinds):
     rng = np.random.default_rng([KINDS.index(kind) for kind in kinds])
     source, counts = random_problem(rng, states=4)
     blocks = [random_block(kind, rng, source, rng.choice([0, 0.1, 0.3, 50], p=[0.1, 0.4, 0.4, 0.1])) for kind in kinds]
-    assert assert_optimal(source, counts, blocks, fit_by_ipopt(source, counts, blocks)) >= 1
+    assert assert_optimal(source, counts, blocks, fit := fit_by_ipopt(source, counts, blocks)) >= 1
+    fast, seen = ibe.estimate(source, counts, blocks, method="mle", solver="fast"), counts.ravel() > 0
+    assert fast.mdp.kernel.data[seen] == pytest.approx(fit.mdp.kernel.data[seen], abs=1e-5)
 
 
 def best_tilt(source, counts, features, ridge, states):

@@ -211,11 +211,14 @@ def _float(*value: Any) -> Any:
 
 
 def _extreme(builtin: Callable[..., Any], replaces: np.ufunc) -> Callable[..., Any]:
+    def either(first: Any, second: Any) -> Any:
+        return np.where(replaces(second, first), second, first)[()]
+
     def choose(*values: Any, **options: Any) -> Any:
         traced = [value for value in values if type(value) is Number]
         if options or len(values) != 2 or not traced or not all(isinstance(value, Real) for value in values):
             return builtin(*values, **options)
-        return _elementwise(lambda first, second: np.where(replaces(second, first), second, first) + 0.0, *values)
+        return _elementwise(either, *values)
 
     return choose
 

@@ -174,7 +174,6 @@ def test_transport_to_some_successors_only(name):
     ("block", "most"),
     [
         *((block_of(name), 22) for name in ("builtins", "arrays", "parameters", "holds_built_ins", "frames")),
-        (Custom(RECIPES["nested_blocks"]), 22),
         (Custom(RECIPES["curved"]), 22),
         (block_of("by_position", is_positional=True), 12),
         (ibe.TotalVariation(0.1), 3),

@@ -134,6 +134,14 @@ def test_a_binding_block_does_not_inflate_a_rare_failure(chance):
     assert capped[2] == pytest.approx(0.4 * free[2] / free[1:].sum(), rel=1e-4, abs=0)
 
 
+def test_ipopt_and_the_engine_agree_on_a_likelihood_region_around_skewed_rows(monkeypatch):
+    source, counts = transfer("skewed")
+    fast = ibe.estimate(source, counts, [users.Likely()], method="mle").mdp.kernel.data
+    monkeypatch.undo()
+    slow = ibe.estimate(source, counts, [users.Likely()], method="mle", solver="ipopt", jobs=1).mdp.kernel.data
+    assert fast == pytest.approx(slow, abs=1e-5)
+
+
 def test_threads_change_no_digit(monkeypatch):
     monkeypatch.setattr(batches, "_WORTH_A_THREAD", 1)
     source, counts = transfer("zeros", actions=9)
