@@ -21,7 +21,7 @@ from ibe_opt import entries
 from ibe_opt.estimation.impossible import Impossible
 from ibe_opt.estimation.problem import EstimationMethod, Unseen, likelihood, needs_solving
 from ibe_opt.estimation.result import Estimate
-from ibe_opt.estimation.solving import SOLVERS, likeliest_rows
+from ibe_opt.estimation.solving import SOLVERS, RowSolver, likeliest_rows
 from ibe_opt.mdp import MDP, Support
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.parallel import worker_count
@@ -78,14 +78,14 @@ def estimate(
     problem, pooled = likelihood(source, counts, side_information, method=method, impossible=impossible, **options)
     needed = replace(problem, pairs=np.flatnonzero(needs_solving(problem, method, unseen)))
 
-    fit = partial(likeliest_rows, ipopt_options=ipopt_options, jobs=jobs, scheduler=scheduler)
-    (rows, tight), chosen = first_solver(solver, {name: partial(fit, name, needed) for name in SOLVERS})
+    how = (needed, ipopt_options, jobs, scheduler)
+    (rows, tight), chosen = first_solver(solver, {name: partial(likeliest_rows, name, *how) for name in SOLVERS})
     fitted = replace(problem.mdp, kernel=entries.with_data(problem.mdp.kernel, rows), notes=())
     posterior = None
     if pooled is not None:
         from ibe_opt.estimation.posterior import Posterior
 
-        posterior = Posterior(pooled, needed, partial(fit, chosen))
+        posterior = Posterior(pooled, needed, partial(RowSolver, chosen, *how, repeated=True))
     return Estimate(fitted, method, chosen, source, problem, tight, posterior)
 
 

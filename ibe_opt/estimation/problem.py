@@ -13,7 +13,7 @@ from ibe_opt.arrays import Bools, Floats
 from ibe_opt.errors import check_choice
 from ibe_opt.estimation.counts import aligned
 from ibe_opt.estimation.forbidden import forbidden_entries, without_weight
-from ibe_opt.estimation.impossible import Impossible, possible_counts
+from ibe_opt.estimation.impossible import Impossible, forbidden_moves, possible_counts
 from ibe_opt.estimation.support import centered, uniform_rows
 from ibe_opt.limits import MAX_DENSE_ENTRIES
 from ibe_opt.mdp import MDP, Support, check_mdp
@@ -71,7 +71,10 @@ def likelihood(
     if method == "pooled":
         from ibe_opt.estimation.pooled import pool
 
-        pooled = pool(source, center, observed, plain, counts, features, jobs)
+        def forbids(wider: MDP, asked: Bools) -> Bools:
+            return forbidden_moves(wider, blocks, asked)
+
+        pooled = pool(source, center, observed, plain, forbids, counts, features, jobs)
         center, observed = pooled.center, pooled.counts
     samples = entries.reduce_rows(center.kernel, observed)
     weights = _weights(center, observed, samples, plain, pooled, unseen)

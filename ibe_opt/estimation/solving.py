@@ -19,35 +19,50 @@ class Tight(NamedTuple):
     marks: Bools
 
 
-def likeliest_rows(
-    solver: str,
-    problem: Likelihood,
-    ipopt_options: Mapping[str, Any] | None = None,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-) -> tuple[Floats, Tight | None]:
-    """A number for each entry of the kernel. Pairs outside the problem keep their weights."""
-    kernels, general = _by_kernel(problem) if solver == "fast" else ([], problem.pairs)
-    if len(problem.pairs) == len(problem.samples):
-        rows = np.empty_like(problem.weights)
-    else:
-        rows = problem.weights.copy() if len(problem.pairs) else problem.weights
-    if solver == "ipopt":
-        from ibe_opt.solvers.ipopt import load_cyipopt
+class RowSolver:
+    """Solves `problem` with the solver of this `name`; if `repeated`, often, and with other weights and samples."""
 
-        load_cyipopt()
-    tight = None
-    if len(general):
-        from ibe_opt.solvers.likelihood_general import GeneralSolver
+    def __init__(
+        self,
+        name: str,
+        problem: Likelihood,
+        ipopt_options: Mapping[str, Any] | None = None,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        repeated: bool = False,
+    ) -> None:
+        self._name, self._problem, self._jobs, self._general = name, problem, jobs, None
+        self._kernels, pairs = _by_kernel(problem) if name == "fast" else ([], problem.pairs)
+        if name == "ipopt":
+            from ibe_opt.solvers.ipopt import load_cyipopt
 
-        route = GeneralSolver(replace(problem, pairs=general), rows, ipopt_options, jobs, scheduler)
-        (route.by_engine if solver == "fast" else route.by_ipopt)()
-        tight = Tight(general, route.tight)
-    for part in kernels:
-        from ibe_opt.solvers.fast import estimation as fast
+            load_cyipopt()
+        if len(pairs):
+            from ibe_opt.solvers.likelihood_general import GeneralSolver
+            from ibe_opt.solvers.repeated import RepeatedSolver
 
-        fast.solve(part, rows, jobs)
-    return rows, tight
+            route = RepeatedSolver if repeated else GeneralSolver
+            self._general = route(replace(problem, pairs=pairs), np.empty(0), ipopt_options, jobs, scheduler)
+
+    def rows(self, weights: Floats, samples: Floats) -> tuple[Floats, Tight | None]:
+        """A number for each entry of the kernel. Pairs outside the problem keep their weights."""
+        if not len(self._problem.pairs):
+            return weights, None
+        rows, tight = np.empty_like(weights) if len(self._problem.pairs) == len(samples) else weights.copy(), None
+        if (route := self._general) is not None:
+            route.problem, route.out = replace(route.problem, weights=weights, samples=samples), rows
+            (route.by_engine if self._name == "fast" else route.by_ipopt)()
+            tight = Tight(route.problem.pairs, route.tight)
+        for part in self._kernels:
+            from ibe_opt.solvers.fast import estimation as fast
+
+            fast.solve(replace(part, weights=weights, samples=samples), rows, self._jobs)
+        return rows, tight
+
+
+def likeliest_rows(name: str, problem: Likelihood, *options: Any) -> tuple[Floats, Tight | None]:
+    """Solve once. `options` are `RowSolver`'s."""
+    return RowSolver(name, problem, *options).rows(problem.weights, problem.samples)
 
 
 def _by_kernel(problem: Likelihood) -> tuple[list[Likelihood], Ints]:

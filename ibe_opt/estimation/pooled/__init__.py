@@ -24,7 +24,7 @@ from ibe_opt.estimation.pooled.sampler import Sampler
 from ibe_opt.estimation.pooled.shift import Shift
 from ibe_opt.estimation.pooled.spread import shrunk_rows
 from ibe_opt.estimation.pooled.stakes import Stakes
-from ibe_opt.estimation.pooled.start import Start
+from ibe_opt.estimation.pooled.start import Forbids, Start
 from ibe_opt.estimation.pooled.terms import Terms
 from ibe_opt.mdp import MDP
 
@@ -50,7 +50,9 @@ class Pooled:
     sampler: Sampler
 
 
-def pool(source: MDP, center: MDP, counts: Floats, plain: Bools, log: Any, features: Any, jobs: int | None) -> Pooled:
+def pool(
+    source: MDP, center: MDP, counts: Floats, plain: Bools, forbids: Forbids, log: Any, features: Any, jobs: int | None
+) -> Pooled:
     """Fit the model to `counts`, which are those of `log` on the entries of `center.kernel`.
 
     `source` is the model before its support was widened and smoothed. It tells the successors that the user listed
@@ -59,7 +61,7 @@ def pool(source: MDP, center: MDP, counts: Floats, plain: Bools, log: Any, featu
     # On matrices this small, BLAS threads only wait for each other: thirty times as long on a busy machine.
     with _thread_pools().limit(limits=1, user_api="blas"):
         where, stakes = Coordinates(source, features), Stakes(source)
-        start = Start.of(source, center, counts, ~plain, where, stakes)
+        start = Start.of(source, center, counts, ~plain, forbids, where, stakes)
         kernel, counts = start.center.kernel, start.counts
         samples = entries.reduce_rows(kernel, counts)
         if samples.max() > _MOST_SAMPLES:

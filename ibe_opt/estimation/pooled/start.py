@@ -1,5 +1,6 @@
 """The rows from which the shift is measured: the source's, with some mass on the zeros that the log has reached."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,6 +13,9 @@ from ibe_opt.estimation.pooled.coordinates import Coordinates
 from ibe_opt.estimation.pooled.reach import ordinary_states, reached
 from ibe_opt.estimation.pooled.stakes import Stakes
 from ibe_opt.mdp import MDP
+
+# Of the marked entries of a center, those to which the blocks allow no mass.
+Forbids = Callable[[MDP, Bools], Bools]
 
 # Keeps products of probabilities and multipliers away from underflow.
 _LEAST_PROBABILITY = 1e-200
@@ -38,7 +42,16 @@ class Start:
     kinds: list[Floats]
 
     @classmethod
-    def of(cls, source: MDP, center: MDP, counts: Floats, open_rows: Bools, where: Coordinates, stakes: Stakes) -> Self:
+    def of(
+        cls,
+        source: MDP,
+        center: MDP,
+        counts: Floats,
+        open_rows: Bools,
+        forbids: Forbids,
+        where: Coordinates,
+        stakes: Stakes,
+    ) -> Self:
         kernel = narrow = center.kernel
         stated, listed = _stated_probabilities(center, source, counts)
         unlisted = entries.selected(entries.with_data(kernel, counts), ~listed & (counts > 0) & (stated == 0))
@@ -55,7 +68,10 @@ class Start:
 
         stated = moved(stated)
         weights = [entries.values_on(kernel, kind) * (stated == 0) for kind in kinds]
-        return cls(center.with_kernel(kernel), moved(counts), stated, moved(listed), weights)
+        center, counts = center.with_kernel(kernel), moved(counts)
+        if (forbidden := forbids(center, np.any(weights, axis=0) & (counts == 0))).any():
+            weights = [kind * ~forbidden for kind in weights]
+        return cls(center, counts, stated, moved(listed), weights)
 
     @property
     def added(self) -> Bools:
