@@ -126,10 +126,8 @@ def _assessed(plan: planning.Plan, baseline: Any, models: Draws, caution: float,
     if baseline is None:
         notes.append("The source has no optimal policy to compare with, so there is no gain. Give a `baseline`.")
     else:
-        gain = intervals.center(gains, confidence)
-        gain_interval = Interval(*np.clip(intervals.interval(gains, confidence), least - most, most - least).tolist())
-        if gains.any():
-            chance = float(intervals.chance((np.sign(gains) + 1).sum() / 2, models.count))
+        gain, gain_interval, chance = intervals.expected_gain(gains, confidence)
+        gain_interval = Interval(*np.clip(gain_interval, least - most, most - least).tolist())
     for name, endless in (("policy", np.isinf(values)), ("baseline", np.isinf(gains) & np.isfinite(values))):
         if endless.any():
             notes.append(f"In {endless.sum():,} of {models.count:,} draws the {name} may never end.")

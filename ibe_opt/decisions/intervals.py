@@ -1,7 +1,8 @@
 """From a figure's draws to its estimate, its interval and the chance that it is positive.
 
-The draws hold only the doubt that the estimator's model admits. Real targets also differ in ways that it lacks, so
-their spread is widened, by factors that were fitted on the tuned transfers of docs/decisions.md.
+The policy was chosen on the same log, which flatters it wherever the estimator's model is wrong (the winner's curse).
+That matters most where the evidence is weak. So a gain that lies z standard deviations from 0 is multiplied by
+1 − 0.6/(1 + z²), and its interval is widened. Both were fitted on the tuned transfers of docs/decisions.md.
 """
 
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from ibe_opt.arrays import Floats
 from ibe_opt.decisions.draws import Draws
 from ibe_opt.mdp import MDP
 
-WIDENING = 1.25
+_SELECTION, _GAIN_WIDENING = 0.6, 1.25
 
 
 class Interval(NamedTuple):
@@ -30,19 +31,28 @@ def center(sample: Floats, confidence: float) -> float:
     return float(np.quantile(sample, 0.5, method="nearest"))
 
 
-def interval(sample: Floats, confidence: float, doubt: float = 0.0) -> Interval:
-    """`doubt` is the standard deviation of an error that the draws leave out."""
+def interval(sample: Floats, confidence: float, widening: float = 1.0) -> Interval:
     middle, (low, high) = center(sample, confidence), _ends(sample, confidence)
     if not np.isfinite(middle):
         return Interval(low, high)
-    further = ndtri((1 + confidence) / 2) * doubt
-    below, above = (float(np.hypot(WIDENING * (end - middle), further)) for end in (low, high))
-    return Interval(middle - below, middle + above)
+    return Interval(float(middle - widening * (middle - low)), float(middle + widening * (high - middle)))
 
 
 def chance(wins: Any, count: int) -> Any:
     """From the number of draws in which something holds. It never reaches 0 or 1."""
-    return ndtr(ndtri((wins + 0.5) / (count + 1)) / WIDENING)
+    return (wins + 0.5) / (count + 1)
+
+
+def expected_gain(gains: Floats, confidence: float) -> tuple[float, Interval, float]:
+    """The gain, its interval, and the chance that it is positive: NaN if it is always 0."""
+    middle, ends = center(gains, confidence), interval(gains, confidence, _GAIN_WIDENING)
+    if not gains.any():
+        return middle, ends, np.nan
+    score = float(ndtri(chance((np.sign(gains) + 1).sum() / 2, len(gains))))
+    deviation = (ends.high - ends.low) / (2 * _GAIN_WIDENING * ndtri((1 + confidence) / 2))
+    z = middle / deviation if 0 < deviation < np.inf else np.inf if deviation == 0 else score
+    kept = 1 - _SELECTION / (1 + z * z)
+    return float(np.clip(kept * middle, *ends)), ends, float(ndtr(kept * score))
 
 
 def attainable(mdp: MDP) -> Interval:
@@ -82,7 +92,8 @@ def transition_intervals(draws: Draws, confidence: float) -> tuple[Floats, Float
 
 
 def _has_tails(count: int, confidence: float) -> bool:
-    return (count + 1) * (1 - confidence) >= 2
+    """Whether two draws would lie beyond each end."""
+    return (count + 1) * (1 - confidence) >= 4
 
 
 def _ends(sample: Floats, confidence: float) -> Any:
@@ -91,9 +102,9 @@ def _ends(sample: Floats, confidence: float) -> Any:
     if not np.isfinite(sample).all():
         ordered, outside = np.sort(sample), max(int((count + 1) * tail) - 1, 0)
         return float(ordered[outside]), float(ordered[-1 - outside])
-    quantiles = np.quantile(sample, [tail, 1 - tail], axis=0, method="weibull")
     if _has_tails(count, confidence):
-        return quantiles
+        return np.quantile(sample, [tail, 1 - tail], axis=0, method="weibull")
+    quantiles = np.quantile(sample, [tail, 1 - tail])
     unit = np.abs(sample).max() or 1.0
     reach = stdtrit(count - 1, 1 - tail) * unit * (sample / unit).std(ddof=1) * np.sqrt(1 + 1 / count)
     return min(sample.mean() - reach, quantiles[0]), max(sample.mean() + reach, quantiles[1])

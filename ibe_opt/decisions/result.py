@@ -34,7 +34,7 @@ class Decision:
     chance_better_by_step : (H, S), H being 1 without a horizon
         That the policy's action beats the baseline's, if the policy is followed afterwards; NaN where they agree.
     value_draws, gain_draws
-        In each draw, before the intervals are widened. At discount 1 some may be infinite.
+        In each draw, with no allowance for the winner's curse. At discount 1 some may be infinite.
     """
 
     plan: Plan = field(repr=False)

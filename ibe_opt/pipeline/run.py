@@ -56,7 +56,8 @@ class Run:
     @property
     def planning_options(self) -> dict[str, Any]:
         solver = self.case.solver
-        return {"support": self.case.support, "solver": solver.plan, "highs_options": solver.highs_options}
+        options = {"highs_options": solver.highs_options, "ipopt_options": solver.ipopt_options}
+        return {"support": self.case.support, "solver": solver.plan, **options}
 
     @cached_property
     def estimate(self) -> Estimate | None:

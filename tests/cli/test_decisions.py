@@ -66,7 +66,7 @@ def test_out_holds_the_draws_and_drops_them_with_the_run_that_made_them(tmp_path
     case, out = gamble(tmp_path, wins=20, losses=80, **POOLED), tmp_path / "out"
     expected = run_json("solve", case, "--out", out)["expected"]
     gains = [float(row["gain"]) for row in read_csv(out / "draws.csv")]
-    assert len(gains) == 50 and np.mean(gains) == pytest.approx(expected["gain"])
+    assert len(gains) == 50 and 0.8 * np.mean(gains) < expected["gain"] < np.mean(gains)
     (won,) = (row for row in read_csv(out / "intervals.csv") if row["next_state"] == "won")
     assert 0.08 < float(won["low"]) < 0.2 < float(won["high"]) < 0.36
     assert "expected" not in run_json("solve", case, "--set", "draws=0", "--out", out)

@@ -213,3 +213,12 @@ def test_only_a_pooled_fit_has_draws():
     for wrong, advice in ((fit.mdp, "ibe.estimate"), (ibe.estimate(fit.source, None, method="mle"), "pooled")):
         with pytest.raises(ibe.InputError, match=advice):
             ibe.decide(wrong)
+
+
+def test_a_weak_gain_is_marked_down_more_than_a_clear_one():
+    def kept_share(spread):
+        fit = with_draws(waiting_fit(0.25), [waiting(1 / cost) for cost in np.linspace(4 - spread, 4 + spread, 100)])
+        return ibe.decide(fit, baseline=[1, 0], caution=0, draws=100).gain
+
+    # Waiting saves 1 on average.
+    assert 0.4 < kept_share(3) < 0.7 and kept_share(0.1) == pytest.approx(1, abs=0.01)
