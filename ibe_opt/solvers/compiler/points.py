@@ -45,6 +45,8 @@ def _pinned(batch: Batch, row: int, center: Floats) -> Bools:
     slopes *= curvatures[row]
     bends = np.zeros(center.shape)
     for part in parts:
+        # At the center a term's linear part may cancel its curved one, but for rounding.
+        np.add.at(sizes.T, part.columns, np.abs(part.slope).T)
         for *_, curvature in part.atoms:
             np.add.at(bends.T, part.columns, np.abs(curvature * part.alpha).T)
     level = np.take_along_axis(slopes, center.argmax(axis=1)[:, None], axis=1)
