@@ -46,6 +46,7 @@ def reached(source: MDP, unlisted: csr_array, open_rows: Bools, where: Coordinat
                 found.append(_beyond(kind(np.arange(kernel.shape[0])), kernel))
     if not found:
         return []
+    open_rows = open_rows & ~_absorbing(source).repeat(source.n_actions)
     usual = entries.reduce_rows(kernel, kernel.data * np.nan_to_num(stakes.of(kernel)))
     gaps = [np.abs(stakes.of(matrix) - entries.spread(matrix, usual)) for matrix in (seen, *found)]
     # An unknown reward, NaN, is not within the limit either.
@@ -58,6 +59,13 @@ def ordinary_states(source: MDP) -> Bools:
     """(S,): the states whose new arrivals may be inferred from those of other states."""
     entered = np.bincount(source.kernel.indices, minlength=source.n_states)
     return ~source.terminal & (entered <= _HUB * np.median(entered[entered > 0]))
+
+
+def _absorbing(source: MDP) -> Bools:
+    """(S,): the states that no action leaves. What other states show is no evidence of a way out."""
+    kernel = source.kernel
+    leaving = (kernel.indices != entries.entry_rows(kernel) // source.n_actions) & (kernel.data > 0)
+    return ~entries.reduce_rows(kernel, leaving).reshape(source.available.shape).any(axis=1)
 
 
 def _kinds(source: MDP, where: Coordinates) -> Iterator[Callable[[Ints], csr_array]]:

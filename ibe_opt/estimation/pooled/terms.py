@@ -161,17 +161,19 @@ class Terms:
     def _by_displacement(self, known: KnownRows, where: Coordinates, active: Any) -> None:
         """Along each coordinate: further or less far, and more or less spread out."""
         n_actions, dimensions = len(active) // len(where.live), len(where.steps)
-        along, squared, by_speed, by_arrival = [], [], [], []
+        along, squared, unstated, by_speed, by_arrival = [], [], [], [], []
         for x, step in zip(np.ascontiguousarray(where.points.T), where.steps, strict=True):
             stored, arrival = _displacements(known, active, (x, np.empty(0), where.live), step)
             z, travel = stored / np.float32(directions.UNIT), arrival - np.repeat(x, n_actions)
             speed = np.tanh(travel / np.sqrt(4 * np.median(travel[active] ** 2) + step**2))
             along += self._stored(stored)
             squared += self._stored(z * z / 4)
+            unstated += self._stored(stored * ((self.levels == means.UNSTATED) & (known.base.data > 0)))
             by_speed += self._stored(z * entries.spread(known.base, speed.astype(np.float32)))
             by_arrival += self._stored(z * entries.spread(known.base, np.clip(arrival / 2, -1, 1).astype(np.float32)))
         self._add_by_action(along, 0.1, 0.03)
         self._add_by_action(squared, 0.2, 0.05)
+        self._add(unstated, _ONE, _ONE, 0.2, main=True)
         self._add(by_speed, _ONE, _ONE, 0.1)
         self._add(by_arrival, _ONE, _ONE, 0.05)
         self._add(along, self._linear, _ONE, 0.02)
@@ -179,7 +181,7 @@ class Terms:
         if len(self.of_action) * dimensions**2 <= 40:
             self._add(along, self._linear, self._each, 0.005)
         for number in along:
-            self._add([number], self._smooth[: 2 * _SMOOTH_FUNCTIONS // max(dimensions, 2)], _ONE, 0.05)
+            self._add([number], self._smooth[: 2 * _SMOOTH_FUNCTIONS // max(dimensions, 2)], _ONE, 0.05, main=True)
 
     def _add(
         self, moves: list[int], states: list[int], actions: list[int], variance: float, main: bool = False

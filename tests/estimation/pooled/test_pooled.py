@@ -183,6 +183,15 @@ def test_odd_models_and_logs_give_distributions_that_allow_what_was_seen(seed):
     assert (estimate[counts > 0] > 0).all()
     assert estimate[source.active].sum(axis=1) == pytest.approx(1, abs=1e-12)
     assert np.array_equal(estimate[~source.active], source.kernel.toarray()[~source.active])
+    rewards, features = (
+        rng.normal(size=(states, actions)) * rng.choice([1e-300, 1e300]),
+        rng.integers(3, size=(states, 8)),
+    )
+    source = ibe.MDP.from_arrays(matrix, rewards, discount=0.9, terminal=source.terminal)
+    fit = ibe.estimate(source, counts, features=features[:, : 1 + seed % 8])
+    for model in (fit.mdp, *fit.draws(2, seed)):
+        assert (model.kernel.data >= 0).all()
+        assert model.kernel.sum(axis=1)[source.active] == pytest.approx(1, abs=1e-12)
 
 
 @pytest.mark.parametrize("name", ["noisy", "drifting", "windy grid", "deterministic grid", "unchanged"])
