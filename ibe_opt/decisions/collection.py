@@ -44,7 +44,7 @@ def collect(
     mdp = fit.mdp
     if not mdp.active.any():
         raise InputError("Every state is terminal, so there is no pair to sample. Check `terminal`.")
-    models = Draws(fit, min(default_draws(mdp), _MOST_DRAWS) if draws is None else draws, seed, keep=False)
+    models = Draws(fit, min(default_draws(fit), _MOST_DRAWS) if draws is None else draws, seed, keep=False)
     stakes, is_open = _stakes(mdp, models, jobs)
     even = is_open / is_open.sum()
     wanted = samples * even

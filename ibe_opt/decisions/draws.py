@@ -13,15 +13,21 @@ from ibe_opt.estimation import Estimate
 from ibe_opt.mdp import MDP
 
 FEWEST, MOST = 8, 200
-# By default the draws together hold about this many transitions. Between passes, twice as many may be kept.
-_TRANSITIONS = 20_000_000
+# By default the draws together cost as much as this many transitions, which is also the most kept between passes.
+_TRANSITIONS = 40_000_000
+# What it costs, in transitions, to bring one within the blocks on the general engine, and one pair on Ipopt.
+_BY_ENGINE, _BY_IPOPT = 10, 20_000
 # A step of a horizon costs this share of a draw, and as much as this many transitions besides.
 _STEP_SHARE, _STEP_OVERHEAD = 0.1, 10_000
 
 
-def default_draws(mdp: MDP) -> int:
+def default_draws(fit: Estimate) -> int:
+    mdp = fit.mdp
     work = mdp.kernel.nnz + _STEP_SHARE * (mdp.horizon or 0) * (mdp.kernel.nnz + _STEP_OVERHEAD)
-    return 2 * int(np.clip(_TRANSITIONS / work, FEWEST, MOST) / 2)
+    if fit._tight is not None:
+        sizes = np.diff(mdp.kernel.indptr)[fit._tight.pairs]
+        work += _BY_ENGINE * sizes.sum() + _BY_IPOPT * len(sizes) * (fit.solver == "ipopt")
+    return int(np.clip(_TRANSITIONS / work, FEWEST, MOST))
 
 
 def check_fit(fit: Any) -> None:
@@ -48,10 +54,10 @@ class Draws:
     """Each pass gives every draw with its pairs' mean rewards. Draws that are too large to keep are made again."""
 
     def __init__(self, fit: Estimate, count: int | None, seed: Any, keep: bool = True) -> None:
-        count = default_draws(fit.mdp) if count is None else count
+        count = default_draws(fit) if count is None else count
         check_whole("draws", count, 2)
         self.fit, self.count = fit, int(count)
-        self.are_kept = keep and self.count * fit.mdp.kernel.nnz <= 2 * _TRANSITIONS
+        self.are_kept = keep and self.count * fit.mdp.kernel.nnz <= _TRANSITIONS
         self._seed = int(generator(seed).integers(2**63))
         self._kept: list[tuple[MDP, Floats]] = []
 

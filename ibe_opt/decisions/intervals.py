@@ -2,7 +2,7 @@
 
 The policy was chosen on the same log, which flatters it wherever the estimator's model is wrong (the winner's curse).
 That matters most where the evidence is weak. So a gain that lies z standard deviations from 0 is multiplied by
-1 − 0.6/(1 + z²), and its interval is widened. Both were fitted on the tuned transfers of docs/decisions.md.
+1 − 0.6/(1 + z²), and intervals are widened. These numbers were fitted on the tuned transfers of docs/decisions.md.
 """
 
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from ibe_opt.arrays import Floats
 from ibe_opt.decisions.draws import Draws
 from ibe_opt.mdp import MDP
 
-_SELECTION, _GAIN_WIDENING = 0.6, 1.25
+_SELECTION, _GAIN_WIDENING, _VALUE_WIDENING = 0.6, 1.25, 1.1
 
 
 class Interval(NamedTuple):
@@ -31,7 +31,7 @@ def center(sample: Floats, confidence: float) -> float:
     return float(np.quantile(sample, 0.5, method="nearest"))
 
 
-def interval(sample: Floats, confidence: float, widening: float = 1.0) -> Interval:
+def interval(sample: Floats, confidence: float, widening: float = _VALUE_WIDENING) -> Interval:
     middle, (low, high) = center(sample, confidence), _ends(sample, confidence)
     if not np.isfinite(middle):
         return Interval(low, high)
