@@ -1,7 +1,8 @@
 """Successors that the source lacks, and to which the log points.
 
 There are three kinds: where the state's other actions lead, the state itself, and the neighbours of the row's own
-successors. A kind is admitted only if the log's unlisted moves are of that kind far more often than by chance.
+successors. In that order, a kind is admitted only if the unlisted moves that are still unexplained are of that kind far
+more often than by chance.
 """
 
 from collections.abc import Callable, Iterator
@@ -35,15 +36,15 @@ def reached(source: MDP, unlisted: csr_array, open_rows: Bools, where: Coordinat
         return []
     moves, rows = entries.reduce_rows(seen, seen.data), np.flatnonzero(np.diff(seen.indptr))
     rows = rows[representatives(moves[rows], rows % source.n_actions)]
-    total, lacking = moves[rows].sum(), source.n_states - np.diff(kernel.indptr)[rows]
-    found = []
+    found, unexplained, explained = [], seen[rows], kernel[rows]
     for kind in _kinds(source, where):
-        sample = _beyond(kind(rows), kernel[rows])
-        hits, chance = seen[rows].multiply(sample > 0).sum(), moves[rows] @ (np.diff(sample.indptr) / lacking)
-        if hits > max(_FEW_MOVES, _EXCESS * chance):
-            misses = max(total - hits, 0)
-            if xlogy(hits, hits / chance) + xlogy(misses, misses / (total - chance)) > _CONVINCING:
-                found.append(_beyond(kind(np.arange(kernel.shape[0])), kernel))
+        sample, moves = _beyond(kind(rows), explained), unexplained.sum(axis=1)
+        lacking = np.maximum(source.n_states - np.diff(explained.indptr), 1)
+        matches = entries.values_on(unexplained, sample) > 0
+        hits, misses = unexplained.data[matches].sum(), unexplained.data[~matches].sum()
+        if _beats_chance(hits, misses, moves @ (np.diff(sample.indptr) / lacking)):
+            found.append(_beyond(kind(np.arange(kernel.shape[0])), kernel))
+            unexplained, explained = entries.selected(unexplained, ~matches), entries.widened(explained, sample)
     if not found:
         return []
     open_rows = open_rows & ~_absorbing(source).repeat(source.n_actions)
@@ -59,6 +60,12 @@ def ordinary_states(source: MDP) -> Bools:
     """(S,): the states whose new arrivals may be inferred from those of other states."""
     entered = np.bincount(source.kernel.indices, minlength=source.n_states)
     return ~source.terminal & (entered <= _HUB * np.median(entered[entered > 0]))
+
+
+def _beats_chance(hits: float, misses: float, expected: float) -> bool:
+    if hits <= max(_FEW_MOVES, _EXCESS * expected):
+        return False
+    return bool(xlogy(hits, hits / expected) + xlogy(misses, misses / (hits + misses - expected)) > _CONVINCING)
 
 
 def _absorbing(source: MDP) -> Bools:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -39,7 +40,7 @@ class Start:
     counts: Floats
     stated: Floats
     listed: Bools
-    kinds: list[Floats]
+    kinds: list[Any]
 
     @classmethod
     def of(
@@ -67,23 +68,23 @@ class Start:
             return wide
 
         stated = moved(stated)
-        weights = [entries.values_on(kernel, kind) * (stated == 0) for kind in kinds]
+        weights = [(entries.values_on(kernel, kind) * (stated == 0)).astype(np.float32) for kind in kinds]
         center, counts = center.with_kernel(kernel), moved(counts)
-        if (forbidden := forbids(center, np.any(weights, axis=0) & (counts == 0))).any():
+        if (forbidden := forbids(center, (sum(weights) > 0) & (counts == 0))).any():
             weights = [kind * ~forbidden for kind in weights]
         return cls(center, counts, stated, moved(listed), weights)
 
-    @property
+    @cached_property
     def added(self) -> Bools:
         """The successors that were reached."""
-        return np.any(self.kinds, axis=0) if self.kinds else np.zeros(len(self.counts), dtype=bool)
+        return sum(self.kinds, np.zeros(len(self.counts), np.float32)) > 0
 
     def base(self, counts: Floats, samples: Floats) -> csr_array:
         """Listed zeros start from the frequency with which the log reaches them, and so do added successors."""
         kernel, base = self.center.kernel, self.stated
         for weights in (self.listed & (base == 0), *([sum(self.kinds)] if self.kinds else [])):
             if seen := counts[weights > 0].sum():
-                base = base + weights * (seen / (samples @ entries.reduce_rows(kernel, weights)))
+                base = base + weights * np.float64(seen / (samples @ entries.reduce_rows(kernel, weights)))
         base = base if base is self.stated else _normalised(kernel, base)
         if (tiny := (base > 0) & (base < _LEAST_PROBABILITY)).any():
             base = np.where(tiny, _LEAST_PROBABILITY, base)
