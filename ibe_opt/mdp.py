@@ -24,7 +24,7 @@ from ibe_opt.parts.labels import Labels
 from ibe_opt.parts.logged import LoggedRewards
 from ibe_opt.parts.reward_rules import NO_REWARDS, settled
 from ibe_opt.parts.rewards import Rewards, Unlisted
-from ibe_opt.parts.validation import as_initial, as_terminal, validated
+from ibe_opt.parts.validation import as_initial, as_terminal, free_absorbing_states, validated
 from ibe_opt.parts.validation import check_mdp as check_mdp
 
 if TYPE_CHECKING:
@@ -48,6 +48,8 @@ class MDP:
         States worth 0. Their rows are kept and never used.
     notes
         Whatever was rescaled, dropped or assumed on the way in.
+    average
+        Whether a value is the long-run mean reward a step, and not a total. `discount` is then 1.
     """
 
     kernel: csr_array
@@ -60,8 +62,12 @@ class MDP:
     actions: Labels
     minimises: bool = False
     notes: tuple[str, ...] = ()
+    average: bool = False
 
     def __post_init__(self) -> None:
+        if self.average and (self.discount != 1 or self.horizon is not None):
+            other = "discount" if self.horizon is None else "horizon"
+            raise InputError(f"`average` cannot stand beside `{other}`: it is the mean of an endless future. Keep one.")
         if not isinstance(self.discount, Real) or not 0 <= self.discount <= 1:
             raise InputError(f"`discount` is {self.discount!r}. Give a number from 0 to 1.")
         object.__setattr__(self, "discount", float(self.discount))
@@ -70,8 +76,11 @@ class MDP:
                 raise InputError(f"`horizon` is {self.horizon!r}. Give a whole number of decisions, from 1.")
             size, advice = self.horizon * self.n_states, "Shorten `horizon`, or leave it out."
             limits.check_size("Steps times states", size, limits.MAX_POLICY_ENTRIES, advice)
-        elif self.discount == 1 and not self.terminal.any():
-            raise InputError("Discount 1 never ends here. Name `terminal` states, set a `horizon` or lower it.")
+        elif self.discount == 1 and not self.average and not self.terminal.any():
+            raise InputError(
+                "Discount 1 never ends here. Name `terminal` states, set a `horizon` or lower it. For the mean reward "
+                "a step, use `average` in its place."
+            )
 
     @classmethod
     def from_arrays(
@@ -79,7 +88,8 @@ class MDP:
         kernel: Any,
         rewards: Any = None,
         *,
-        discount: float,
+        discount: float | None = None,
+        average: bool = False,
         costs: Any = None,
         terminal: Any = None,
         initial: Any = None,
@@ -95,6 +105,7 @@ class MDP:
         ----------
         kernel : dense (S, A, S) or sparse (S·A, S)
         rewards, costs : (S, A), the kernel's shape, or a `Rewards`
+        discount, average : a number from 0 to 1, or in its place `average=True` for the long-run mean a step
         terminal : a mask (S,), or a list of indices or labels
         initial : probabilities (S,), a map from state to probability, or one state; uniform by default
         states, actions : labels; the indices by default
@@ -105,6 +116,7 @@ class MDP:
             What a move pays when neither the model nor a log says: as its `"pair"`, as its `"next_state"`, or the
             `"worst"` stated. Needed only where rewards are given by transition and show no rule.
         """
+        discount = _discount_of(discount, average)
         states = list(states) if isinstance(states, Iterator) else states
         by_frame = layouts.frame_labels(kernel, states)
         matrix = entries.as_matrix("kernel", layouts.kernel_by_state(kernel, layout, by_frame))
@@ -119,27 +131,33 @@ class MDP:
         elif not isinstance(given, Rewards):
             given = layouts.rewards_by_state(name, given, layout, by_frame or labels, action_labels)
             given = Rewards.from_array(name, given, matrix)
+        terminal, notes = as_terminal(terminal, labels), ()
+        if isinstance(discount, Real) and discount == 1 and horizon is None and not average and not terminal.any():
+            terminal, notes = free_absorbing_states(matrix, given, labels)
         mdp = cls(
             kernel=matrix,
             rewards=given if costs is None else -given,
             discount=discount,
             horizon=horizon,
             initial=as_initial(initial, labels),
-            terminal=as_terminal(terminal, labels),
+            terminal=terminal,
             states=labels,
             actions=action_labels,
             minimises=costs is not None,
+            notes=notes,
+            average=bool(average),
         )
         if given.settled_from is None or unlisted_rewards is not None:
             mdp = mdp.with_unlisted_rewards(unlisted_rewards)
-        return validated(replace(mdp, notes=(NO_REWARDS,)) if mdp.rewards.are_absent else mdp)
+        return validated(replace(mdp, notes=(*notes, NO_REWARDS)) if mdp.rewards.are_absent else mdp)
 
     @classmethod
     def from_frame(
         cls,
         frame: Any,
         *,
-        discount: float,
+        discount: float | None = None,
+        average: bool = False,
         horizon: int | None = None,
         unlisted_rewards: Unlisted | None = None,
         **options: Any,
@@ -160,14 +178,15 @@ class MDP:
         from ibe_opt.data.reward_layers import with_rewards
 
         parsed = with_rewards(read_long_table(frame, **options), unlisted=unlisted_rewards)
-        return cls.from_parsed(parsed, discount, horizon)
+        return cls.from_parsed(parsed, discount, horizon, average)
 
     @classmethod
     def from_gymnasium(
         cls,
         environment: Any,
         *,
-        discount: float,
+        discount: float | None = None,
+        average: bool = False,
         kwargs: Mapping[str, Any] | None = None,
         horizon: int | None = None,
         initial: Any = None,
@@ -184,11 +203,14 @@ class MDP:
         """
         from ibe_opt.data.gymnasium_tables import read_gymnasium
 
-        mdp = cls.from_parsed(read_gymnasium(environment, kwargs, horizon, initial, terminal), discount, horizon)
+        parsed = read_gymnasium(environment, kwargs, horizon, initial, terminal)
+        mdp = cls.from_parsed(parsed, discount, horizon, average)
         return mdp if unlisted_rewards is None else mdp.with_unlisted_rewards(unlisted_rewards)
 
     @classmethod
-    def from_parsed(cls, parsed: ParsedModel, discount: float, horizon: int | None = None) -> MDP:
+    def from_parsed(
+        cls, parsed: ParsedModel, discount: float | None, horizon: int | None = None, average: bool = False
+    ) -> MDP:
         """Check what a reader found. An error in a row names its file and line."""
         try:
             mdp = cls.from_arrays(
@@ -196,6 +218,7 @@ class MDP:
                 None if parsed.minimises else parsed.rewards,
                 costs=parsed.rewards if parsed.minimises else None,
                 discount=discount,
+                average=average,
                 horizon=horizon,
                 terminal=parsed.terminal,
                 initial=parsed.initial,
@@ -216,7 +239,8 @@ class MDP:
 
     def __repr__(self) -> str:
         sizes = f"{self.n_states} states, {self.n_actions} actions, {self.kernel.nnz} transitions"
-        return f"MDP({sizes}, discount={self.discount}, horizon={self.horizon})"
+        criterion = "average=True" if self.average else f"discount={self.discount}, horizon={self.horizon}"
+        return f"MDP({sizes}, {criterion})"
 
     @property
     def n_states(self) -> int:
@@ -288,6 +312,11 @@ class MDP:
         """Refuse a possible transition whose reward is unknown or infinite."""
         _ = self.expected_rewards
 
+    def refuse_average(self, feature: str) -> None:
+        """Stop a feature that is defined only for totals."""
+        if self.average:
+            raise InputError(f"{feature} is not available under `average`. Use a `discount` or a `horizon` for it.")
+
     def pair(self, state: object, action: object) -> int:
         """The kernel's row for an active state and action, each a label or an index."""
         pair = self.states.index(state) * self.n_actions + self.actions.index(action)
@@ -329,3 +358,13 @@ class MDP:
         """The same model, storing every successor that `support` allows."""
         check_choice("support", support, ("possible", "all"))
         return self.with_kernel(entries.filled(self.kernel, self.active)) if support == "all" else self
+
+
+def _discount_of(discount: Any, average: Any) -> Any:
+    if not isinstance(average, bool | np.bool_):
+        raise InputError(f"`average` is {average!r}. Give True or False.")
+    if average and discount is not None:
+        raise InputError("`average` cannot stand beside `discount`, which it replaces. Keep one.")
+    if not average and discount is None:
+        raise InputError("`discount` is missing. Give a number from 0 to 1, or `average=True`.")
+    return 1.0 if average else discount

@@ -15,7 +15,10 @@ from ibe_opt.errors import InputError, RowError
 from ibe_opt.parts.labels import Index, Labels
 
 if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
     from ibe_opt.mdp import MDP
+    from ibe_opt.parts.rewards import Rewards
 
 # Row totals this near 1 are left alone, so that a written kernel reads back exactly.
 _ROUNDING = 1e-14
@@ -46,6 +49,22 @@ def as_terminal(terminal: Any, states: Labels) -> Bools:
     mask = np.zeros(len(states), dtype=bool)
     mask[[states.index(key) for key in terminal_states(terminal, states)]] = True
     return mask
+
+
+def free_absorbing_states(kernel: csr_array, rewards: Rewards, states: Labels) -> tuple[Bools, tuple[str, ...]]:
+    """The states that no action leaves and that pay nothing, with a note that they are taken as terminal."""
+    size, pairs = len(states), entries.entry_rows(kernel)
+    owners, is_possible = pairs // (kernel.shape[0] // size), kernel.data != 0
+    ends = np.bincount(owners[is_possible], minlength=size) > 0
+    ends[owners[is_possible & (kernel.indices != owners)]] = False
+    loops = is_possible & ends[owners]
+    ends[owners[loops][rewards.at(pairs[loops], kernel.indices[loops]) != 0]] = False
+    if not (count := np.count_nonzero(ends)):
+        return ends, ()
+    first = f"State {states[int(ends.argmax())]}"
+    if count == 1:
+        return ends, (f"{first} is never left and pays nothing, so it is taken as terminal.",)
+    return ends, (f"{first} and {count - 1:,} more are never left and pay nothing, so they are taken as terminal.",)
 
 
 def terminal_states(terminal: Any, states: Labels) -> list[Any]:

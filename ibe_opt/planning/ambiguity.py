@@ -5,8 +5,6 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
-
 from ibe_opt.arrays import Floats
 from ibe_opt.errors import InputError, check_choice
 from ibe_opt.mdp import MDP, Support, check_mdp
@@ -15,8 +13,10 @@ from ibe_opt.models import box
 from ibe_opt.models.side_information import Blocks, bind_blocks
 from ibe_opt.parallel import worker_count
 from ibe_opt.planning.attempts import optimise
+from ibe_opt.planning.best_case import SIDES, Side, opposed
 from ibe_opt.planning.fast_nature import Plain
 from ibe_opt.planning.nature import Nature
+from ibe_opt.planning.results import relative_values
 from ibe_opt.solvers.dispatch import first_solver
 from ibe_opt.solvers.options import as_options
 
@@ -41,7 +41,7 @@ def checked_ambiguity(mdp: MDP, ambiguity: Any, support: Support, jobs: int | No
 
     def optimal_values() -> Floats:
         solved = optimise(Plain(mdp, (), "possible", worker_count(jobs)), None)
-        return mdp.sign * np.asarray(solved.values, dtype=np.float64)
+        return mdp.sign * relative_values(solved.values, getattr(solved, "bias", None), solved.error_bound)
 
     check_mdp("mdp", mdp)
     check_choice("support", support, ("possible", "all"))
@@ -52,7 +52,7 @@ def checked_ambiguity(mdp: MDP, ambiguity: Any, support: Support, jobs: int | No
                 f"{block.block_name()} is for estimation only: its set is not convex. Move it from `ambiguity` "
                 "to `side_information`."
             )
-        if block.groups(mdp) is not None:
+        if block.groups(mdp) is not None and not block.is_by_state:
             raise InputError(
                 f"{block.block_name()} in `ambiguity` links pairs, and robust planning needs a separate set for "
                 "each pair. Move it to `side_information`, or remove the sharing."
@@ -68,14 +68,26 @@ def choose_nature(
     highs_options: Any,
     jobs: int | None,
     ipopt_options: Any = None,
+    *,
+    mixes: bool = True,
+    nature: Side = "worst",
 ) -> tuple[Nature, str]:
-    """The first of `solver` that can play this ambiguity set, and its name."""
+    """The first of `solver` that can play this ambiguity set, and its name.
+
+    `mixes` is whether a state may take several actions. For the best case, nature plays in the opposed model.
+    """
+    check_choice("nature", nature, SIDES)
     mdp, blocks = checked_ambiguity(mdp, ambiguity, support, jobs)
+    mdp = opposed(mdp) if nature == "best" and blocks else mdp
     given = {"highs_options": highs_options, "ipopt_options": ipopt_options}
     options = {name: as_options(name, own) for name, own in given.items()}
     cores = worker_count(jobs)
 
-    def compiled(name: Any) -> Nature:
+    def compiled(name: Any, blocks: Blocks = blocks) -> Nature:
+        if any(block.is_by_state for block in blocks):
+            from ibe_opt.planning.by_state import nature_by_state
+
+            return nature_by_state(mdp, blocks, partial(compiled, name), name, options, mixes)
         if (name == "fast" or not blocks) and (kernel := _kernel_for(blocks)):
             return kernel(mdp, blocks, support, cores)
         from ibe_opt.planning.region_nature import RegionNature

@@ -9,6 +9,7 @@ import numpy as np
 from ibe_opt.errors import SolverError, UnboundedError
 from ibe_opt.planning.accuracy import ORDINARY_ERROR, ORDINARY_SIZE, Absolute, Accuracy, Relative
 from ibe_opt.planning.bellman import Operator, Optimising
+from ibe_opt.planning.best_case import Helping
 from ibe_opt.planning.discounted import solve_discounted
 from ibe_opt.planning.finite import solve_finite
 from ibe_opt.planning.nature import Nature
@@ -26,7 +27,8 @@ def optimise(nature: Nature, tolerance: float | None) -> Solved:
             return solve(operator, tolerance)
         with suppress(SolverError, UnboundedError):
             solved = solve(operator, tolerance)
-            if np.ptp(np.append(solved.values, 0.0)) + 2 * solved.error_bound <= worthwhile.span:
+            span = solved.span if nature.mdp.average else np.ptp(np.append(solved.values, 0.0))
+            if span + 2 * solved.error_bound <= worthwhile.span:
                 return solved
         nature.reward_scale = reward_scale
     return solve(Optimising(nature, discount), tolerance)
@@ -68,8 +70,13 @@ def _precisions(operator: Operator) -> Iterator[Operator]:
         yield operator
     from ibe_opt.planning.extended import in_extended_precision
 
-    if (finer := in_extended_precision(operator)) is not None:
-        yield finer
+    if not isinstance(operator.nature, Helping):
+        if (finer := in_extended_precision(operator)) is not None:
+            yield finer
+    elif isinstance(operator, Optimising):
+        opposing = in_extended_precision(Optimising(operator.nature.opponent, operator.discount))
+        if isinstance(opposing, Optimising):
+            yield type(opposing)(Helping(opposing.nature), operator.discount, operator.candidates)
 
 
 def _by_criterion(operator: Operator, accuracy: Accuracy, steps: Any) -> Solved:
@@ -78,6 +85,10 @@ def _by_criterion(operator: Operator, accuracy: Accuracy, steps: Any) -> Solved:
         return accuracy.check(solve_finite(operator.restarted(mdp.discount), mdp.horizon, accuracy, steps))
     if mdp.discount < 1:
         return accuracy.check(solve_discounted(operator, accuracy))
+    if mdp.average:
+        from ibe_opt.planning.average import solve_average
+
+        return solve_average(operator, accuracy, solve)
     from ibe_opt.planning.undiscounted import solve_undiscounted
 
     return solve_undiscounted(operator, accuracy)

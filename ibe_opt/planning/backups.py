@@ -9,10 +9,12 @@ from scipy.sparse import coo_array, csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.errors import InputError
+from ibe_opt.errors import InputError, check_choice
 from ibe_opt.mdp import MDP, Support, check_mdp
 from ibe_opt.parts.labels import Index
 from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, Solvers, checked_ambiguity, choose_nature
+from ibe_opt.planning.best_case import SIDES, Side, opposed
+from ibe_opt.planning.nature import StateNature, first_rule
 from ibe_opt.planning.solve import plan
 
 if TYPE_CHECKING:
@@ -31,6 +33,8 @@ def worst_case(
     ambiguity: Any,
     *,
     pairs: Any = None,
+    nature: Side = "worst",
+    policy: Any = None,
     support: Support = "possible",
     solver: Solvers = DEFAULT_SOLVERS,
     highs_options: Any = None,
@@ -38,23 +42,35 @@ def worst_case(
 ) -> csr_array:
     """(S·A, S): the rows with which nature answers `values`.
 
-    `pairs` are row numbers, all the active ones by default. The other rows are empty.
+    `pairs` are row numbers, all the active ones by default. The other rows are empty. With `nature="best"` they are
+    the most favourable rows. Under a set by state nature answers the rule `policy`, by default the best one.
     """
     values = _checked_values(mdp, values)
     chosen = _checked_pairs(mdp, pairs)
-    nature, _ = choose_nature(mdp, ambiguity, support, solver, highs_options, None, ipopt_options)
-    nature.face(mdp.sign * values, mdp.discount)
-    rows = nature.rows(chosen.astype(np.uint32))
+    options = (support, solver, highs_options, None, ipopt_options)
+    player, _ = choose_nature(mdp, ambiguity, *options, mixes=nature == "worst" or policy is not None, nature=nature)
+    player.face(player.mdp.sign * values, mdp.discount)
+    if isinstance(player, StateNature):
+        player.answer(chosen, None if policy is None else first_rule(mdp, policy))
+    rows = player.rows(chosen.astype(np.uint32))
     places = (np.repeat(chosen, np.diff(rows.indptr)), rows.indices.view(np.int32))
     return entries.as_matrix("rows", coo_array((rows.data, places), shape=mdp.kernel.shape))
 
 
 def worst_case_model(
-    mdp: MDP, ambiguity: Any, *, pair: Any = None, values: Any = None, support: Support = "possible"
+    mdp: MDP,
+    ambiguity: Any,
+    *,
+    pair: Any = None,
+    values: Any = None,
+    nature: Side = "worst",
+    policy: Any = None,
+    support: Support = "possible",
 ) -> pyo.ConcreteModel:
     """Nature's program for `pair`, a (state, action), or for all pairs at once.
 
     Its optimum is the pair's worst-case action value under `values`, by default the robust optimal ones.
+    `nature` and `policy` are as for `worst_case`.
     """
     from ibe_opt.planning.region_nature import natures_model
 
@@ -62,8 +78,16 @@ def worst_case_model(
     if pair is not None and (not isinstance(pair, tuple | list) or len(pair) != 2):
         raise InputError(f"`pair` is {pair!r}. Give a state and an action, such as (0, 1).")
     pairs = np.flatnonzero(mdp.active).tolist() if pair is None else [mdp.as_pair(pair)]
-    values = plan(mdp, blocks, support=support).values if values is None else _checked_values(mdp, values)
-    widened = widened.on_support(support)
+    check_choice("nature", nature, SIDES)
+    values = plan(mdp, blocks, nature=nature, support=support).relative_values if values is None else values
+    values, widened = _checked_values(mdp, values), widened.on_support(support)
+    widened = opposed(widened) if nature == "best" else widened
+    if nature == "best" and policy is None:
+        blocks = [block.by_pair() for block in blocks]
+    if any(block.is_by_state for block in blocks):
+        from ibe_opt.planning.state_programs import state_model
+
+        return state_model(widened, blocks, pairs, values, policy)
     return natures_model(widened, blocks, pairs, values)
 
 

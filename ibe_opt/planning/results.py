@@ -3,31 +3,55 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt.arrays import Floats
 from ibe_opt.mdp import MDP
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# Where the long-run means differ by state, this many steps of them outweigh the bias.
+_LONG_RUN = 1e6
+
+
+def relative_values(values: Floats, bias: Floats | None, error_bound: float) -> Floats:
+    """(S,): what a backup looks ahead to. That is `values`, or under `average` the bias."""
+    values = np.asarray(values, dtype=np.float64)
+    if bias is None:
+        return values
+    return bias + _LONG_RUN * values if np.ptp(values) > 2 * error_bound else bias
+
+
+class _Values:
+    values: Floats
+    bias: Floats | None
+    error_bound: float
+
+    @property
+    def relative_values(self) -> Floats:
+        """(S,): `values`, or under `average` the bias, plus a million steps of the means if those differ by state."""
+        return relative_values(self.values, self.bias, self.error_bound)
+
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
-    """A policy's value, in the worst case if there is an ambiguity set.
+class Evaluation(_Values):
+    """A policy's value, in the worst or best case if there is an ambiguity set.
 
     Attributes
     ----------
     values : (S,)
-        With a horizon, the first step's.
+        With a horizon, the first step's. Under `average`, the long-run mean a step.
     value
         Their mean under the model's initial distribution.
     error_bound
         No value is further than this from the exact one.
     immovable
         How many of the policy's pairs the ambiguity set cannot move.
+    bias : (S,)
+        Under `average`: how much more than its mean the process collects in all, up to a constant. It is not proven.
     """
 
     mdp: MDP = field(repr=False)
@@ -37,6 +61,7 @@ class Evaluation:
     solver: str
     notes: tuple[str, ...] = ()
     immovable: int = 0
+    bias: Floats | None = field(default=None, repr=False, kw_only=True)
 
     def to_frame(self) -> pd.DataFrame:
         import pandas as pd
@@ -45,41 +70,51 @@ class Evaluation:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Plan(_Values):
     """An optimal policy, against the worst case if there is an ambiguity set.
 
     Attributes
     ----------
     policy : (S,), or (H, S) with a horizon
-        Action indices. A terminal state holds its first action, or 0.
+        Action indices, or under a set by state probabilities, with a last axis for the actions.
+        A terminal state holds its first action, or 0.
     values : (S,)
-        With a horizon, the first step's.
+        With a horizon, the first step's. Under `average`, the long-run mean a step.
     value
         Their mean under the model's initial distribution.
     error_bound
         Both the optimal values and the policy's own are within this of `values`.
     immovable
         How many pairs the ambiguity set cannot move.
+    bias : (S,)
+        Under `average`: how much more than its mean the process collects in all, up to a constant. It is not proven.
     """
 
     mdp: MDP = field(repr=False)
-    policy: Ints
+    policy: Any
     values: Floats
     value: float
     error_bound: float
     solver: str
     notes: tuple[str, ...] = ()
     immovable: int = 0
+    bias: Floats | None = field(default=None, repr=False, kw_only=True)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each state, or for each step and state; only step 0 has values."""
+        """A row for each state, or for each step and state; only step 0 has values. A mix has one for each action."""
         import pandas as pd
 
-        size = self.mdp.n_states
-        steps, states = np.divmod(np.arange(self.policy.size), size)
+        policy, shares = self.policy, {}
+        if policy.dtype.kind == "f":
+            places, actions = np.nonzero(table := policy.reshape(-1, self.mdp.n_actions))
+            shares = {"probability": table[places, actions]}
+        else:
+            places, actions = np.arange(policy.size), policy.ravel()
+        steps, states = np.divmod(places, self.mdp.n_states)
         columns = {
             "state": self.mdp.states.take(states),
-            "action": self.mdp.actions.take(self.policy.ravel()),
+            "action": self.mdp.actions.take(actions),
+            **shares,
             "value": np.where(steps == 0, self.values[states], np.nan),
         }
-        return pd.DataFrame(columns if self.policy.ndim == 1 else {"step": steps, **columns})
+        return pd.DataFrame(columns if policy.ndim == 1 + len(shares) else {"step": steps, **columns})

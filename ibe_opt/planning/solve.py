@@ -10,22 +10,29 @@ from typing import Any
 
 import numpy as np
 
-from ibe_opt.arrays import Bools, Floats
+from ibe_opt.arrays import Bools
 from ibe_opt.mdp import MDP, Support, check_mdp
 from ibe_opt.planning.accuracy import check_tolerance
 from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, Solvers, choose_nature
 from ibe_opt.planning.attempts import optimise, solve
 from ibe_opt.planning.bellman import Following
+from ibe_opt.planning.best_case import Helping, Side
 from ibe_opt.planning.nature import Nature
 from ibe_opt.planning.results import Evaluation, Plan
 from ibe_opt.planning.solution import Solved
 from ibe_opt.policy import checked_policy, pairs_used
+
+_ALL_ZERO = (
+    "Every long-run mean is 0, as it is once the process ends, so what is collected on the way does not count. "
+    "For that total, use `discount: 1` in place of `average`."
+)
 
 
 def plan(
     mdp: MDP,
     ambiguity: Any = (),
     *,
+    nature: Side = "worst",
     support: Support = "possible",
     solver: Solvers = DEFAULT_SOLVERS,
     tolerance: float | None = None,
@@ -40,6 +47,8 @@ def plan(
     ambiguity
         Convex blocks, centred on the model's rows, that all hold together. A pair that none applies to
         keeps its row.
+    nature
+        Whether each row is the `worst` of its set for the policy, or the `best`.
     support
         Whether nature may use only the stored successors (`possible`), or `all` states.
     solver
@@ -52,12 +61,12 @@ def plan(
         The most threads to use; all cores by default.
     """
     check_tolerance(tolerance)
-    nature, name = choose_nature(mdp, ambiguity, support, solver, highs_options, jobs, ipopt_options)
-    solved = optimise(nature, tolerance)
-    assert solved.policy is not None
-    return Plan(
-        mdp, solved.policy, *_in_users_sign(mdp, solved), solved.error_bound, name, *_immovable(nature, mdp.active)
-    )
+    options = (support, solver, highs_options, jobs, ipopt_options)
+    # With nature on its side, a policy gains nothing by mixing actions.
+    player, name = choose_nature(mdp, ambiguity, *options, mixes=nature == "worst", nature=nature)
+    player = player if player.mdp.minimises == mdp.minimises else Helping(player)
+    solved = optimise(player, tolerance)
+    return Plan(mdp, solved.policy, solver=name, **_findings(player, solved, mdp.active))
 
 
 def evaluate(
@@ -65,6 +74,7 @@ def evaluate(
     policy: Any,
     ambiguity: Any = (),
     *,
+    nature: Side = "worst",
     support: Support = "possible",
     solver: Solvers = DEFAULT_SOLVERS,
     tolerance: float | None = None,
@@ -80,16 +90,30 @@ def evaluate(
     check_mdp("mdp", mdp)
     policy = checked_policy(mdp, policy)
     steps = policy if policy.ndim == (3 if policy.dtype.kind == "f" else 2) else None
-    nature, name = choose_nature(mdp, ambiguity, support, solver, highs_options, jobs, ipopt_options)
-    nature.keep_to(used := pairs_used(mdp, policy))
-    solved = solve(Following(nature, mdp.discount, policy if steps is None else steps[0]), tolerance, steps)
-    return Evaluation(mdp, *_in_users_sign(mdp, solved), solved.error_bound, name, *_immovable(nature, used))
+    options = (support, solver, highs_options, jobs, ipopt_options)
+    mixes = policy.dtype.kind == "f" and bool((np.count_nonzero(policy, axis=-1) > 1).any())
+    player, name = choose_nature(mdp, ambiguity, *options, mixes=mixes, nature=nature)
+    player.keep_to(used := pairs_used(mdp, policy))
+    solved = solve(Following(player, mdp.discount, policy if steps is None else steps[0]), tolerance, steps)
+    return Evaluation(mdp, solver=name, **_findings(player, solved, used))
 
 
-def _in_users_sign(mdp: MDP, solved: Solved) -> tuple[Floats, float]:
+def _findings(nature: Nature, solved: Solved, pairs: Bools) -> dict[str, Any]:
+    """The fields that a plan and an evaluation share, in the user's sign."""
+    mdp = nature.mdp
     # Adding 0 turns −0 into 0.
     values = mdp.sign * np.asarray(solved.values, dtype=np.float64) + 0.0
-    return values, float((mdp.initial * values).sum())
+    notes, immovable = _immovable(nature, pairs)
+    found = {
+        "values": values,
+        "value": float((mdp.initial * np.where(mdp.initial > 0, values, 0.0)).sum()),
+        "error_bound": solved.error_bound,
+    }
+    if mdp.average:
+        found["bias"] = mdp.sign * solved.bias + 0.0  # type: ignore[attr-defined]
+        if mdp.terminal.any() and mdp.expected_rewards.any() and np.abs(values).max() <= solved.error_bound:
+            notes += (_ALL_ZERO,)
+    return found | {"notes": solved.notes + notes, "immovable": immovable}
 
 
 def _immovable(nature: Nature, pairs: Bools) -> tuple[tuple[str, ...], int]:
