@@ -1,10 +1,10 @@
 """Planning against QuantEcon's modified policy iteration, both to an error of 1e-6.
 
-    python -m benchmarks.planning [--suite goals|shapes] [--only TEXT] [--jobs N]
+    python -m benchmarks.planning [--seed N] [--sizes N] [--only TEXT] [--jobs N] [--cpu]
 
 QuantEcon gets its quickest formulation and its quickest number of evaluation sweeps for each model. Building
 either side's model is not timed. Every answer is checked against the other side's, and each robust one against a
-separate NumPy backup. The `shapes` suite holds models unlike those that the goals name.
+separate NumPy backup. The seed draws each model's size, shape and numbers, and shifts the discounts.
 """
 
 import argparse
@@ -24,7 +24,8 @@ from ibe_opt.environments.synthetic import garnet, kernel_from_rows, slippery_gr
 TOLERANCE = 1e-6
 RADIUS = 0.1
 SWEEPS = (1, 2, 3, 5, 8, 12, 20, 35, 60, 100, 200, 500, 1500)
-Maker = Callable[[np.random.Generator], ibe.MDP]
+DISCOUNTS = (0.9, 0.95, 0.99, 0.999)
+clock = time.perf_counter
 
 
 def dense(states: int, actions: int, rng: np.random.Generator) -> ibe.MDP:
@@ -49,40 +50,43 @@ def replacement(states: int, rng: np.random.Generator) -> ibe.MDP:
     return ibe.MDP.from_arrays(kernel, rewards, discount=0.95)
 
 
-SUITES: dict[str, list[tuple[str, Maker, tuple[float, ...]]]] = {
-    "goals": [
-        ("dense 240×5", partial(dense, 240, 5), (0.95, 0.99)),
-        ("Garnet 10,000", partial(garnet, 10_000, 4, 10), (0.95, 0.99)),
-        ("Garnet 100,000", partial(garnet, 100_000, 4, 10), (0.95, 0.99)),
-        ("grid 100²", partial(slippery_grid, 100), (0.95, 0.99)),
-        ("grid 300²", partial(slippery_grid, 300), (0.95, 0.99)),
-    ],
-    "shapes": [
-        ("tiny 16×4", partial(dense, 16, 4), (0.95,)),
-        ("small grid 8²", partial(slippery_grid, 8), (0.99,)),
-        ("dense 1,000×10", partial(dense, 1000, 10), (0.99,)),
-        ("one action", partial(garnet, 50_000, 1, 10), (0.99,)),
-        ("200 actions", partial(garnet, 2000, 200, 10), (0.99,)),
-        ("2 successors", partial(garnet, 20_000, 4, 2), (0.99,)),
-        ("deterministic", partial(garnet, 20_000, 4, 1), (0.99,)),
-        ("100 successors", partial(garnet, 5000, 4, 100), (0.99,)),
-        ("Garnet 10,000", partial(garnet, 10_000, 4, 10), (0.5, 0.9999)),
-        ("queue 20,000", partial(queue, 20_000), (0.99, 0.999)),
-        ("replacement 2,000", partial(replacement, 2000), (0.9999,)),
-        ("open grid 150²", partial(slippery_grid, 150, holes=0.0), (0.999,)),
-        ("grid 50²", partial(slippery_grid, 50), (0.9999,)),
-    ],
-}
+def sized(place: float, least: float, most: float) -> int:
+    """The whole number at `place`, from 0 to 1, on a logarithmic scale."""
+    return round(least * (most / least) ** place)
+
+
+def families(place: float, rng: np.random.Generator) -> Iterator[tuple[str, Callable[[], ibe.MDP]]]:
+    """One model of each family. `place`, from 0 to 1, sets its number of states."""
+    states, actions = sized(place, 50, 1000), int(rng.integers(2, 11))
+    yield f"dense {states}×{actions}", partial(dense, states, actions, rng)
+    states, actions, successors = sized(place, 500, 60_000), int(rng.integers(2, 9)), sized(rng.random(), 2, 30)
+    yield f"Garnet {states:,}×{actions}×{successors}", partial(garnet, states, actions, successors, rng)
+    side = sized(place, 20, 300)
+    yield f"grid {side}²", partial(slippery_grid, side, rng)
+    side = sized(place, 20, 160)
+    yield f"open grid {side}²", partial(slippery_grid, side, rng, holes=0.0)
+    states = sized(place, 200, 20_000)
+    yield f"queue {states:,}", partial(queue, states, rng)
+    states = sized(place, 200, 10_000)
+    yield f"replacement {states:,}", partial(replacement, states, rng)
+
+
+def swept(seed: int, sizes: int) -> Iterator[tuple[str, Callable[[], ibe.MDP], float]]:
+    """Each family at one size from each of `sizes` equal parts of its range, with the discounts in turn."""
+    rng = np.random.default_rng(seed)
+    for part in range(sizes):
+        for number, (name, make) in enumerate(families((part + rng.random()) / sizes, rng.spawn(1)[0])):
+            yield name, make, DISCOUNTS[(seed + part + number) % len(DISCOUNTS)]
 
 
 def least_time(call: Callable[[], Any], seconds: float) -> float:
     """The quickest of as many calls as fit in `seconds`."""
-    best, deadline = np.inf, time.perf_counter() + seconds
+    best, deadline = np.inf, clock() + seconds
     while True:
-        start = time.perf_counter()
+        start = clock()
         call()
-        best = min(best, time.perf_counter() - start)
-        if time.perf_counter() > deadline:
+        best = min(best, clock() - start)
+        if clock() > deadline:
             return best
 
 
@@ -106,7 +110,7 @@ def tuned_peer(mdp: ibe.MDP) -> tuple[Callable[[], Any], int]:
             for sweeps in walk:
                 # Its values are within half of epsilon.
                 call = partial(peer.modified_policy_iteration, epsilon=2 * TOLERANCE, max_iter=10**7, k=sweeps)
-                timed.append((least_time(call, 0.05), sweeps, call))
+                timed.append((least_time(call, 0.01), sweeps, call))
                 if timed[-1][0] > 1.15 * (best := min(best, timed[-1][0])):
                     break
     _, sweeps, call = min(timed, key=lambda entry: entry[0])
@@ -137,29 +141,35 @@ def compare(mdp: ibe.MDP, jobs: int | None) -> tuple[list[float], int]:
     if robust_residual(mdp, robust().values) > 2 * TOLERANCE:
         raise SystemExit("The robust values are not a fixed point.")
     # Taking turns spreads any drift in the machine's speed over all three.
-    rounds = [[least_time(call, 0.1) for call in (peer, plain, robust)] for _ in range(3)]
+    rounds = [[least_time(call, 0.03) for call in (peer, plain, robust)] for _ in range(2)]
     return np.min(rounds, axis=0).tolist(), sweeps
 
 
 def main() -> None:
+    global clock
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--suite", choices=SUITES, default="goals")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--sizes", type=int, default=8, help="how many sizes of each family")
     parser.add_argument("--only", default="", help="run the models whose names contain this")
     parser.add_argument("--jobs", type=int)
+    parser.add_argument("--cpu", action="store_true", help="count CPU time, for a busy machine; set OMP_NUM_THREADS=1")
     options = parser.parse_args()
+    if options.cpu:
+        clock, options.jobs = time.process_time, 1
     print("| Model | Discount | QuantEcon, ms (sweeps) | Plain, ms | Speed-up | Robust, ms | Robust ÷ QuantEcon |")
     print("|---|---|---|---|---|---|---|")
     ratios = []
-    for name, make, discounts in SUITES[options.suite]:
-        for discount in discounts if options.only in name else ():
-            mdp = replace(make(np.random.default_rng(0)), discount=discount)
-            (peer, plain, robust), sweeps = compare(mdp, options.jobs)
+    for name, make, discount in swept(options.seed, options.sizes):
+        if options.only in name:
+            (peer, plain, robust), sweeps = compare(replace(make(), discount=discount), options.jobs)
             ratios.append((peer / plain, robust / peer))
             cells = f"{1e3 * peer:.2f} ({sweeps}) | {1e3 * plain:.2f} | {peer / plain:.1f}× | {1e3 * robust:.2f}"
             print(f"| {name} | {discount} | {cells} | {robust / peer:.2f} |", flush=True)
     gains, costs = np.array(ratios).T
     print(f"\nPlain: {np.exp(np.log(gains).mean()):.1f}× on the geometric mean, and at least {gains.min():.1f}×.")
-    print(f"Robust: at most {costs.max():.2f} times QuantEcon's plain time.")
+    print(
+        f"Robust ÷ QuantEcon: {np.exp(np.log(costs).mean()):.2f} on the geometric mean, and at most {costs.max():.2f}."
+    )
 
 
 if __name__ == "__main__":

@@ -53,6 +53,7 @@ _BY_ROLE: Mapping[Role, Any] = {
     "action": Label,
     "size": Size,
     "grouping": Sharing,
+    "per": Literal["pair", "state"],
 }
 _BOUNDS = ("by_pair", "by_transition", "by_feature")
 
@@ -76,7 +77,9 @@ def schema_of(block: BlockType) -> type[Block]:
         if key is not None and key.role == "features":
             default = None
         # The class supplies its own defaults. The schema only shows those that it could be given.
-        shown: Any = default if key and key.role in (*_BOUNDS, "size", "grouping") and np.isscalar(default) else None
+        shown: Any = (
+            default if key and key.role in (*_BOUNDS, "size", "grouping", "per") and np.isscalar(default) else None
+        )
         shown = ... if default is inspect.Parameter.empty else shown
         field = Field(shown, alias=name, description=key.description if key else None)
         # An alias lets a block use the names that pydantic keeps.

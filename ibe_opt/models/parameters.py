@@ -25,10 +25,10 @@ class Listed:
 
 
 # What a case gives for a field: a bound, columns of `states`, a table of arcs, labels, a number from 0, which pairs
-# share something, or nothing at all.
+# share something, `pair` or `state`, or nothing at all.
 Role = Literal[
     "by_pair", "by_transition", "by_feature", "features", "column", "graph", "states", "actions", "state", "action",
-    "size", "grouping", "python_only",
+    "size", "grouping", "per", "python_only",
 ]  # fmt: skip
 
 

@@ -27,6 +27,10 @@ _KNOWLEDGE = frozenset(
     {"is_positional", "sort_keys", "limits_transport", "holds_center"}
     | {"distance", "enclosure", "scores", "forbids", "move_costs", "relaxed"}
 )
+BY_STATE_IS_AMBIGUITY = (
+    "`per: state` is for `ambiguity` only. Remove it here: a radius that a state's actions keep to together also "
+    "holds for each of them."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +92,15 @@ class SideInformation(ABC):
     def groups(self, mdp: MDP) -> Ints | None:
         """(S, A) or (S·A,): pairs with the same number share variables, and are solved in one model."""
         return None
+
+    @property
+    def is_by_state(self) -> bool:
+        """Whether this is an ambiguity set whose `groups` are the states, so that their actions share a budget."""
+        return False
+
+    def by_pair(self) -> Self:
+        """For a set by state: the set that each action would have if it had the whole budget."""
+        return self
 
     def sort_keys(self, mdp: MDP, entries: Ints) -> Any:
         """For a positional block: a key for each of the kernel's `entries` that sorts successors so that `build` takes
@@ -154,6 +167,9 @@ class SideInformation(ABC):
 
         from ibe_opt.models.declarations import build_blocks, check_components
 
+        if self.is_by_state:
+            raise InputError(f"{self.block_name()} has `per='state'`, but `as_block` states one pair's set. Remove it.")
+
         def no_values() -> Floats:
             raise InputError(f"In your own model, give {type(self).__name__} `values`, such as plan(mdp).values.")
 
@@ -188,6 +204,8 @@ def bind_blocks(name: str, blocks: Any, mdp: MDP, optimal_values: Callable[[], F
         if not isinstance(block, SideInformation):
             raise InputError(f"`{name}` holds {block!r}. Give blocks, such as [TotalVariation(0.1)].")
         try:
+            if block.is_by_state and name != "ambiguity":
+                raise InputError(BY_STATE_IS_AMBIGUITY)
             block.applies(mdp)
             if not isinstance(checked := block.bind(mdp, optimal_values), SideInformation):
                 raise InputError(f"`bind` returns {checked!r}. Return the block, as in `return self`.")

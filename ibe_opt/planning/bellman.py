@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.planning.nature import ROUNDING, Nature, Rows
+from ibe_opt.planning.nature import ROUNDING, Nature, Rows, StateNature
 from ibe_opt.policy import idle_actions
 from ibe_opt.solvers.fast.planning import choices
 from ibe_opt.solvers.fast.threads import in_threads
@@ -91,9 +91,13 @@ class Following(Operator):
     def sweep(self, margin: float = 0.0) -> Sweep:
         nature, worth = self.nature, np.empty(len(self.pairs), dtype=self.values.dtype)
         nature.face(self.values, self.discount)
-        in_threads(
-            lambda start, stop: nature.back_up(self.pairs[start:stop], worth[start:stop]), len(worth), nature.threads
-        )
+        nature.against(self.pairs, self.weights)
+
+        def back_up(first: int, last: int) -> None:
+            part = slice(self.starts[first], self.starts[last])
+            nature.back_up(self.pairs[part], worth[part])
+
+        in_threads(back_up, len(self.values), nature.threads)
         residual = self.mean(worth) - self.values
         return Sweep(residual, residual.min(), residual.max(), self.error(self.size))
 
@@ -169,6 +173,8 @@ class Optimising(Operator):
         return choices.choose(*listed, start, stop, self.values, residual, self._chosen, self._leading)
 
     def chain(self) -> Rows:
+        if isinstance(self.nature, StateNature):
+            return self.nature.chain()
         if self._starts is None:
             return self.nature.rows(self._leading)
         rows = self.nature.rows(self._leading[~self.nature.mdp.terminal])
@@ -179,9 +185,11 @@ class Optimising(Operator):
         reach = self._drift + float(step.max() - step.min())
         return self.nature.relaxed(self.values + step, self.discount, self._due, reach, toll) - self.values
 
-    def policy(self) -> Ints:
-        """(S,): the actions that the last sweep chose."""
+    def policy(self) -> Any:
+        """What the last sweep chose: (S,) actions, or (S, A) probabilities under a set by state."""
         mdp = self.nature.mdp
+        if isinstance(self.nature, StateNature):
+            return self.nature.policy()
         policy = np.remainder(self._chosen, self._actions, dtype=np.int64)
         if not self.is_centred:
             policy[mdp.terminal] = idle_actions(mdp)[mdp.terminal]
@@ -189,6 +197,9 @@ class Optimising(Operator):
 
     def has_rivals(self, within: float) -> bool:
         """Whether some state may have a second action within this of its best."""
+        if self.nature.is_by_state:
+            # Actions that tie are mixed, so no choice between them is left open.
+            return False
         deciding = len(self.values) - np.count_nonzero(self.nature.mdp.terminal)
         return bool(np.count_nonzero(self._due <= self._drift + within) > deciding)
 

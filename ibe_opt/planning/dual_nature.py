@@ -26,7 +26,7 @@ class _Dual(Choosing):
 
     _dimensions = 1
     _ball: tuple[Any, ...]
-    _radii: Floats
+    radii: Floats
     _is_sure: Bools
 
     def __init__(self, mdp: MDP, blocks: Blocks, support: Support, cores: int) -> None:
@@ -45,14 +45,14 @@ class _Dual(Choosing):
     def relaxed(self, values: Floats, discount: float, due: Floats, drift: float, toll: float) -> Floats:
         values, pairs = values.copy(), np.flatnonzero(due <= drift).astype(np.uint32)
         self.face(values, discount)
-        tolled, out = self._balls()._replace(rewards=self._rewards - toll), np.empty(len(pairs))
+        tolled, out = self._balls()._replace(rewards=self.rewards - toll), np.empty(len(pairs))
         for direction in 2 * (pairs[::-1].copy(), pairs):
             self._respond(tolled, direction, out, relaxed=(values, float(discount)))
         return values
 
     def movable(self, pairs: Bools) -> Bools:
         """Only a set of one row has the same least and greatest mean in a generic direction."""
-        moves = pairs & (self._radii >= 0) & (np.diff(self._indptr) > 1)
+        moves = pairs & (self.radii >= 0) & (np.diff(self.indptr) > 1)
         if len(unsure := np.flatnonzero(moves & ~self._is_sure).astype(np.uint32)):
             direction, means = np.random.default_rng(0).random(self.mdp.n_states), np.empty((2, len(unsure)))
             bare = self._balls()._replace(rewards=np.zeros(len(pairs)), bonus=_NOTHING)
@@ -71,9 +71,9 @@ class _Dual(Choosing):
         self._respond(self._balls(), pairs, np.empty(len(pairs)), written)
 
     def _balls(self) -> balls.Balls:
-        bonus = _NOTHING if self._bonus is None else self._bonus
-        sets = (self._indptr, self._indices, self.mass, self._radii, self._multipliers)
-        return balls.Balls(*sets, self._rewards, bonus, self._worth)
+        bonus = _NOTHING if self.bonus is None else self.bonus
+        sets = (self.indptr, self.indices, self.mass, self.radii, self._multipliers)
+        return balls.Balls(*sets, self.rewards, bonus, self.worth)
 
     def _respond(
         self, sets: balls.Balls, pairs: Ints, out: Floats, written: Any = _UNWRITTEN, relaxed: Any = (_NOTHING, 0.0)
@@ -88,7 +88,7 @@ class Divergence(_Dual):
     def __init__(self, mdp: MDP, blocks: Blocks, support: Support, cores: int) -> None:
         radii = least_radii(mdp, blocks)
         super().__init__(mdp.on_support(support) if radii.max() == np.inf else mdp, blocks, support, cores)
-        self._radii = np.where(radii > _NO_DIVERGENCE, radii, -1.0)
+        self.radii = np.where(radii > _NO_DIVERGENCE, radii, -1.0)
         self._ball = (isinstance(blocks[0], KullbackLeibler), None, None, None, None)
         self._multipliers += 1
 
@@ -97,9 +97,9 @@ class Divergence(_Dual):
         return len(set(map(type, blocks))) == 1
 
     def movable(self, pairs: Bools) -> Bools:
-        stored = np.diff(self._indptr)
+        stored = np.diff(self.indptr)
         used = stored if self.mass.min(initial=1.0) > 0 else entries.reduce_rows(self.mdp.kernel, self.mass > 0)
-        return pairs & (self._radii > 0) & (np.where(self._radii == np.inf, stored, used) > 1)
+        return pairs & (self.radii > 0) & (np.where(self.radii == np.inf, stored, used) > 1)
 
 
 class Transport(_Dual):
@@ -108,14 +108,14 @@ class Transport(_Dual):
     def __init__(self, mdp: MDP, blocks: Blocks, support: Support, cores: int) -> None:
         block: Any = blocks[0]
         mdp = mdp.on_support(support)
-        self._radii = least_radii(mdp, blocks)
-        self._is_sure = self._radii > 0
+        self.radii = least_radii(mdp, blocks)
+        self._is_sure = self.radii > 0
         line = points = paths = None
         if isinstance(block, ValueAwareWasserstein):
             is_by_state = not block.with_rewards or mdp.rewards.depend_on_pair_alone
             line = _line(mdp, block.values) if is_by_state else _sorted_rows(mdp.kernel, block.positions(mdp))
         elif block.graph is not None:
-            paths, self._is_sure = _paths(mdp.kernel, block.graph, self._radii >= 0), np.zeros_like(mdp.active)
+            paths, self._is_sure = _paths(mdp.kernel, block.graph, self.radii >= 0), np.zeros_like(mdp.active)
         elif block.points.shape[1] == 1:
             line = _line(mdp, block.points[:, 0])
         else:

@@ -29,20 +29,20 @@ class Plain(Nature):
         self.mdp, kernel = mdp, mdp.kernel
         self._thread_share = 1 + ENTRIES_PER_THREAD // self._entry_cost()
         self.threads = max(1, min(cores, kernel.nnz // self._thread_share))
-        self._indptr, self._indices = _unsigned(kernel.indptr), _unsigned(kernel.indices)
+        self.indptr, self.indices = _unsigned(kernel.indptr), _unsigned(kernel.indices)
         self.mass: Floats = kernel.data
         self.room: Floats | None = None
         self.budgets: Floats | None = None
-        self._bonus: Floats | None = None
+        self.bonus: Floats | None = None
         self._arrival: Floats | None = None
         self._movable: Any = False
-        self._rewards = mdp.expected_rewards
+        self.rewards = mdp.expected_rewards
         by_pair = mdp.rewards.depend_on_pair_alone
-        self.reward_scale = _magnitude(self._rewards if by_pair else mdp.entry_rewards)
+        self.reward_scale = _magnitude(self.rewards if by_pair else mdp.entry_rewards)
         self._longest, defect = mdp.row_extremes
         # One rounding for each term of the row's total and of its mean, and a few for the rest of a backup.
         self._relative_error = defect + (2 * self._longest + 6) * ROUNDING
-        self._order, self._sink, self._outside = _NO_ORDER, -1, np.inf
+        self.order, self._sink, self.outside = _NO_ORDER, -1, np.inf
         self._scratch = self._new_scratch()
         self._space = Rows(_NO_ORDER, _NO_ORDER, np.empty(0))
 
@@ -52,27 +52,27 @@ class Plain(Nature):
         return True
 
     def face(self, values: Floats, discount: float) -> None:
-        self._worth = discount * values
+        self.worth = discount * values
         if self._arrival is not None:
-            self._worth += self._arrival
-        self._is_flat = self._bonus is None and not self._worth[0] and not self._worth.any()
+            self.worth += self._arrival
+        self._is_flat = self.bonus is None and not self.worth[0] and not self.worth.any()
 
     def back_up(self, pairs: Ints, out: Floats) -> None:
         if self._is_flat:
-            self._rewards.take(pairs, out=out[: len(pairs)], mode="clip")
+            self.rewards.take(pairs, out=out[: len(pairs)], mode="clip")
         else:
             self._back_up(pairs, out)
 
     def relaxed(self, values: Floats, discount: float, due: Floats, drift: float, toll: float) -> Floats:
         values = values.copy()
         self.face(values, discount)
-        self._order = _NO_ORDER
-        kernels.relax(values, due, drift, discount, 2, self._rewards - toll, *self._arguments())
+        self.order = _NO_ORDER
+        kernels.relax(values, due, drift, discount, 2, self.rewards - toll, *self._arguments())
         return values
 
     def rows(self, pairs: Ints) -> Rows:
         starts = np.empty(len(pairs) + 1, dtype=np.uint32)
-        kernels.lay_out(pairs, self._indptr, int(self._sink >= 0), starts)
+        kernels.lay_out(pairs, self.indptr, int(self._sink >= 0), starts)
         size = int(starts[-1])
         if size > len(self._space.data):
             self._space = Rows(starts, np.empty(size + size // 8, dtype=np.uint32), np.empty(size + size // 8))
@@ -103,16 +103,16 @@ class Plain(Nature):
         return 1
 
     def _back_up(self, pairs: Ints, out: Floats) -> None:
-        kernels.back_up(pairs, out, self._rewards, *self._arguments())
+        kernels.back_up(pairs, out, self.rewards, *self._arguments())
 
     def _write_rows(self, pairs: Ints, *written: Any) -> None:
         kernels.write_rows(pairs, *written, self._sink, *self._arguments())
 
     def _arguments(self) -> tuple[Any, ...]:
         """What the kernels need to know of the sets and the values, with scratch space for one thread."""
-        sets = (self._indptr, self._indices, self.mass, self.room, self.budgets, self._bonus)
+        sets = (self.indptr, self.indices, self.mass, self.room, self.budgets, self.bonus)
         scratch = self._scratch if self.threads == 1 else self._new_scratch()
-        return (*sets, self._worth, self._order, self._outside, *scratch)
+        return (*sets, self.worth, self.order, self.outside, *scratch)
 
     def _new_scratch(self) -> tuple[Floats, Ints]:
         # The padding keeps two threads off one cache line.
@@ -127,9 +127,9 @@ class Choosing(Plain):
     def __init__(self, mdp: MDP, blocks: Blocks, support: Support, cores: int) -> None:
         super().__init__(mdp, blocks, support, cores)
         if not mdp.rewards.depend_on_pair_alone:
-            self._rewards = np.zeros(mdp.kernel.shape[0])
+            self.rewards = np.zeros(mdp.kernel.shape[0])
             if (arrival := _arrival_rewards(mdp)) is None:
-                self._bonus = mdp.entry_rewards
+                self.bonus = mdp.entry_rewards
             else:
                 self._arrival, self.reward_scale = arrival, _magnitude(arrival)
 
@@ -142,12 +142,12 @@ class Knapsack(Choosing):
     def __init__(self, mdp: MDP, blocks: Blocks, support: Support, cores: int) -> None:
         super().__init__(mdp, blocks, support, cores)
         self._relative_error += (4 * self._longest + 4) * ROUNDING + 4 * kernels.SNAP
-        self._ranks_states = self._longest == mdp.n_states and self._bonus is None
+        self._ranks_states = self._longest == mdp.n_states and self.bonus is None
 
     def face(self, values: Floats, discount: float) -> None:
         super().face(values, discount)
         if self._ranks_states:
-            self._order = (-self._worth if self._best_first else self._worth).argsort(kind="stable").astype(np.uint32)
+            self.order = (-self.worth if self._best_first else self.worth).argsort(kind="stable").astype(np.uint32)
 
     def _entry_cost(self) -> int:
         return 1 if entries.is_full(self.mdp.kernel) else 4
@@ -162,15 +162,15 @@ class Ball(Knapsack):
         rankable = mdp.rewards.depend_on_pair_alone or _arrival_rewards(mdp) is not None
         self.reaches_all = support == "all" and rankable and not entries.is_full(mdp.kernel)
         super().__init__(mdp if self.reaches_all else mdp.on_support(support), blocks, support, cores)
-        self.budgets = radii = least_radii(mdp, blocks).clip(0, 1)
-        has_choice = mdp.n_states > 1 if self.reaches_all else np.diff(self._indptr) > 1
+        self.budgets = self.radii = radii = least_radii(mdp, blocks).clip(0, 1)
+        has_choice = mdp.n_states > 1 if self.reaches_all else np.diff(self.indptr) > 1
         self._movable = (radii > 0) & has_choice
 
     def face(self, values: Floats, discount: float) -> None:
         super().face(values, discount)
         if self.reaches_all:
-            self._sink = int(self._worth.argmin())
-            self._outside = float(self._worth[self._sink])
+            self._sink = int(self.worth.argmin())
+            self.outside = float(self.worth[self._sink])
 
 
 class Box(Knapsack):

@@ -14,7 +14,8 @@ from ibe_opt.planning.solution import Solved
 def solve_finite(operator: Operator, horizon: int, accuracy: Accuracy, steps: Any = None) -> Solved:
     """The first step's values. `steps` holds a policy for each step, for a `Following` operator."""
     nature, discount = operator.nature, operator.discount
-    policy = np.empty((horizon, len(operator.values)), dtype=np.int32) if isinstance(operator, Optimising) else None
+    shape, kind = (nature.mdp.available.shape, np.float64) if nature.is_by_state else (operator.values.shape, np.int32)
+    policy: Any = np.empty((horizon, *shape), dtype=kind) if isinstance(operator, Optimising) else None
     # The true values are the operator's, which it keeps centred, plus `level`.
     level: Any = 0.0
     bound = margin = 0.0

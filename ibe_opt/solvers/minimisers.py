@@ -8,10 +8,12 @@ x leaves infeasible is charged at the largest multiplier. A convex row is replac
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.sparse import csr_array, hstack, vstack
 
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.solvers import presolve
@@ -70,14 +72,8 @@ class Highs:
 
 class _Stack:
     def __init__(self, batch: Batch, lanes: Ints, options: Options) -> None:
-        self._program = program = _constraints(batch, lanes)
-        bounds: dict[str, Any] = {
-            name: _SCALE * getattr(program, name) for name in ("lower", "upper", "row_lower", "row_upper")
-        }
-        self._highs, self._gaps = (
-            LinearProgram(replace(program, **bounds), options),
-            _Gaps(program, len(lanes), batch.size),
-        )
+        self._program = program = constraints(batch, lanes)
+        self._highs, self._gaps = _magnified(program, options), _Gaps(program, len(lanes), batch.size)
         self._costs = np.zeros((len(lanes), batch.shape[1]))
 
     def minimise(self, places: Ints, costs: Floats) -> tuple[Floats, Floats] | None:
@@ -94,33 +90,67 @@ class Ipopt:
     """For convex sets."""
 
     def __init__(self, batch: Batch, options: Options = None) -> None:
-        self._batch, self._options = batch, {"nlp_scaling_method": "none", "tol": 1e-10, **(options or {})}
+        self._batch, self._options = batch, options
 
     def minimise(self, lanes: Ints, costs: Floats) -> tuple[Floats, Floats]:
-        from ibe_opt.solvers import ipopt
-
         rows, errors, size = np.zeros(costs.shape), np.full(len(lanes), np.inf), costs.shape[1]
         for place, lane in enumerate(lanes.tolist()):
-            if (program := presolve.presolved(_constraints(self._batch, lane).started())) is None:
+            if (program := presolve.presolved(constraints(self._batch, lane).started())) is None:
                 continue
             cost = np.append(costs[place], np.zeros(len(program.lower) - size))
-            for strategy in ("adaptive", "monotone"):
-                try:
-                    answer = ipopt.minimise(
-                        replace(program, cost=_SCALE * cost), {"mu_strategy": strategy, **self._options}
-                    )
-                except ipopt.Stalled:
-                    continue
-                gaps = _Gaps(program.tangent(answer.x), 1, size)
+            if (found := _by_ipopt(program, cost, self._options)) is not None:
                 rows[place], errors[place] = (
-                    answer.x[:size],
-                    gaps.at(cost, answer.x, -answer.row_multipliers / _SCALE)[0],
+                    found[0][:size],
+                    _Gaps(program.tangent(found[0]), 1, size).at(cost, *found)[0],
                 )
-                break
         return rows, errors
 
 
-def _constraints(batch: Batch, lanes: Any) -> Program:
+def least_greatest(
+    program: Program, costs: Floats, solver: str, options: Options
+) -> tuple[Floats, Floats, float] | None:
+    """Minimise the greatest of `costs` @ the first columns, which lie in [0, 1], by `highs` or `ipopt`.
+
+    Returns those columns, the weights of the costs whose mean they also minimise, and a bound on the error of both
+    claims. None if no point was found.
+    """
+    (count, size), (n_rows, n_columns) = costs.shape, program.matrix.shape
+    levels = np.hstack([-costs, np.zeros((count, n_columns - size)), np.ones((count, 1))])
+    ends = {"row_lower": [0.0] * count, "row_upper": [np.inf] * count, "lower": -1.0, "upper": 2.0, "start": 1.0}
+    vectors: dict[str, Any] = {name: np.append(getattr(program, name), end) for name, end in ends.items()}
+    matrix = csr_array(vstack([hstack([program.matrix, csr_array((n_rows, 1))]), csr_array(levels)]))
+    program = replace(program, matrix=matrix, cost=(cost := np.append(np.zeros(n_columns), 1.0)), **vectors)
+    if solver == "highs":
+        highs = _magnified(program, options)
+        x = highs.minimise(_SCALE * cost)
+        found = None if x is None else (x / _SCALE, highs.multipliers() / _SCALE)
+    else:
+        found = _by_ipopt(program, cost, options)
+    if found is None:
+        return None
+    error = _Gaps(program.tangent(found[0]) if program.terms else program, 1, size).at(cost, *found)[0]
+    return found[0][:size], found[1][n_rows:], float(error)
+
+
+def _magnified(program: Program, options: Options) -> LinearProgram:
+    names = ("lower", "upper", "row_lower", "row_upper")
+    bounds: dict[str, Any] = {name: _SCALE * getattr(program, name) for name in names}
+    return LinearProgram(replace(program, **bounds), options)
+
+
+def _by_ipopt(program: Program, cost: Floats, options: Options) -> tuple[Floats, Floats] | None:
+    """An optimum and its rows' multipliers, positive at a lower bound."""
+    from ibe_opt.solvers import ipopt
+
+    for strategy in ("adaptive", "monotone"):
+        settings = {"mu_strategy": strategy, "nlp_scaling_method": "none", "tol": 1e-10, **(options or {})}
+        with suppress(ipopt.Stalled):
+            answer = ipopt.minimise(replace(program, cost=_SCALE * cost), settings)
+            return answer.x, -answer.row_multipliers / _SCALE
+    return None
+
+
+def constraints(batch: Batch, lanes: Any) -> Program:
     count, program = np.size(lanes), batch.program(lanes)
     if (batch.roles != CONSTRAINT).any():
         program = program.with_rows(np.tile(batch.roles == CONSTRAINT, count))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,30 +11,22 @@ from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.mdp import MDP
 from ibe_opt.models import parameters
+from ibe_opt.models.ball import Ball
 from ibe_opt.models.knowledge import Enclosure, MassLimit
-from ibe_opt.models.parameters import PerPair
 from ibe_opt.models.row import Row
-from ibe_opt.models.side_information import SideInformation
 
 if TYPE_CHECKING:
     import pyomo.environ as pyo
 
 
 @dataclass(frozen=True, eq=False)
-class ChiSquare(SideInformation):
+class ChiSquare(Ball):
     """Pearson's divergence Σ (q − p)²/p is at most `radius`.
 
     `radius` is a number or an (S, A) array. Where the center is 0 so is q, unless the radius is infinite.
     """
 
-    radius: PerPair
     is_positional = holds_center = True
-
-    def __post_init__(self) -> None:
-        self._store(radius=parameters.checked_bound("radius", self.radius))
-
-    def bind(self, mdp: MDP, optimal_values: Callable[[], Floats]) -> Self:
-        return self._with(radius=parameters.bound_on(mdp, "radius", self.radius))
 
     def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
         import pyomo.environ as pyo
@@ -48,7 +39,9 @@ class ChiSquare(SideInformation):
         block.support = pyo.Constraint(q.index_set(), rule=lambda _, j: q[j] <= cap[j])
         if radius > 0:
             terms = zip(q.values(), center.tolist(), np.where(center > 0, center, 1.0).tolist(), strict=True)
-            block.budget = pyo.Constraint(expr=sum((x - p) ** 2 / weight for x, p, weight in terms) <= radius)
+            block.budget = pyo.Constraint(
+                expr=sum((x - p) ** 2 / weight for x, p, weight in terms) <= self._allowance(block, row, radius)
+            )
 
     def distance(self, center: MDP, other: Floats) -> Floats:
         gaps = other - center.kernel.data

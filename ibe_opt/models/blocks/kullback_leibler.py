@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,30 +11,22 @@ from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.mdp import MDP
 from ibe_opt.models import parameters
+from ibe_opt.models.ball import Ball
 from ibe_opt.models.knowledge import Enclosure, MassLimit
-from ibe_opt.models.parameters import PerPair
 from ibe_opt.models.row import Row
-from ibe_opt.models.side_information import SideInformation
 
 if TYPE_CHECKING:
     import pyomo.environ as pyo
 
 
 @dataclass(frozen=True, eq=False)
-class KullbackLeibler(SideInformation):
+class KullbackLeibler(Ball):
     """The relative entropy Σ q·log(q/p), in nats, is at most `radius`.
 
     `radius` is a number or an (S, A) array. Where the center is 0 so is q, unless the radius is infinite.
     """
 
-    radius: PerPair
     is_positional = holds_center = True
-
-    def __post_init__(self) -> None:
-        self._store(radius=parameters.checked_bound("radius", self.radius))
-
-    def bind(self, mdp: MDP, optimal_values: Callable[[], Floats]) -> Self:
-        return self._with(radius=parameters.bound_on(mdp, "radius", self.radius))
 
     def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
         import pyomo.environ as pyo
@@ -51,7 +42,7 @@ class KullbackLeibler(SideInformation):
             shifts = np.where(center > 0, 0.0, 1.0)
             terms = zip(q.values(), shifts.tolist(), np.log(center + shifts).tolist(), strict=True)
             divergence = sum((x + shift) * pyo.log(x + shift) - log_p * x for x, shift, log_p in terms)
-            block.budget = pyo.Constraint(expr=divergence <= radius)
+            block.budget = pyo.Constraint(expr=divergence <= self._allowance(block, row, radius))
 
     def distance(self, center: MDP, other: Floats) -> Floats:
         from scipy.special import kl_div

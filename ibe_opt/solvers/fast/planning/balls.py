@@ -83,7 +83,7 @@ def _load(balls: Balls, pair: Any, lane: int, head: Any, y: Any, p: Any, places:
 
 
 @inlined
-def _normalise(y: Any, p: Any, size: int, sizes: Any, is_free: Any, moves_anywhere: bool) -> tuple[Any, Any, Any]:
+def normalise(y: Any, p: Any, size: int, sizes: Any, is_free: Any, moves_anywhere: bool) -> tuple[Any, Any, Any]:
     """Scale `y` to [0, 1] and `p` to a total of 1. Returns the least outcome, their range and the mean of `y`."""
     low, high, total, mean = spread(np.inf), spread(-np.inf), spread(0.0), spread(0.0)
     for at in range(size):
@@ -145,14 +145,14 @@ def respond(
         if is_entropy is not None:
             # Without a bound, every stored successor is within reach.
             is_free = radius == np.inf
-            low, span, mean = _normalise(y, p, size, head[_SIZE], is_free, False)
+            low, span, mean = normalise(y, p, size, head[_SIZE], is_free, False)
             limit = where(is_free, head[_SIZE], most(radius, 0.0))
             if is_entropy:
                 value, gap, start = kullback_leibler(y, p, size, limit, start, tolerance, writes, q)
             else:
                 value, gap = chi_square(y, p, size, limit, tolerance, writes, q)
         if is_transport is not None:
-            low, span, mean = _normalise(y, p, size, head[_SIZE], spread(0.0), True)
+            low, span, mean = normalise(y, p, size, head[_SIZE], spread(0.0), True)
             limit, price = least(radius, 1e300), where(start < 1e200 * span, start / span, 0.0)
             value, gap, price = wasserstein(
                 y, p, size, limit, price, tolerance, writes, q, places, work, line, points, paths, rows

@@ -73,6 +73,20 @@ def choose(
 
 
 @kernel
+def mix_rows(pairs: Ints, shares: Floats, indptr: Ints, data: Floats, starts: Ints) -> None:
+    """Weigh the rows of `pairs` by their `shares`, in place, and find where each state's rows start."""
+    actions, at = len(shares) // (len(starts) - 1), 0
+    for state in range(len(starts)):
+        starts[state] = indptr[at]
+        while at < len(pairs) and pairs[at] < (state + 1) * actions:
+            share = shares[pairs[at]]
+            if share != 1:
+                for entry in range(unsigned(indptr[at]), unsigned(indptr[at + 1])):
+                    data[entry] *= share
+            at += 1
+
+
+@kernel
 def magnitudes(values: Floats, level: float, terminal: Bools) -> tuple[float, float]:
     """The least and the greatest |value + level| outside the terminal states; 0 if there are no others."""
     least, most = np.inf, 0.0
