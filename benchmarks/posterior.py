@@ -3,7 +3,7 @@
     python -m benchmarks.posterior [--seeds N] [--first-seed N] [--jobs N]
 
 It prints the regret of the plain plan, with the states' coordinates and without, and how often the mean of the draws,
-give or take 1.96 standard deviations, covers the true value of the source's policy. `benchmarks.decisions` adds caution.
+give or take 1.96 standard deviations, covers the true value of the source's policy.
 """
 
 import argparse

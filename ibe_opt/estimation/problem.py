@@ -33,7 +33,7 @@ def bound_to_source(side_information: Any, source: MDP) -> Blocks:
     def optimal_values() -> Floats:
         from ibe_opt.planning import plan
 
-        return plan(source).values
+        return plan(source).relative_values
 
     return bind_blocks("side_information", side_information, source, optimal_values)
 

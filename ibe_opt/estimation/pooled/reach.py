@@ -72,7 +72,7 @@ def _absorbing(source: MDP) -> Bools:
     """(S,): the states that no action leaves. What other states show is no evidence of a way out."""
     kernel = source.kernel
     leaving = (kernel.indices != entries.entry_rows(kernel) // source.n_actions) & (kernel.data > 0)
-    return ~entries.reduce_rows(kernel, leaving).reshape(source.available.shape).any(axis=1)
+    return entries.reduce_rows(kernel, leaving).reshape(source.available.shape).sum(axis=1) == 0
 
 
 def _kinds(source: MDP, where: Coordinates) -> Iterator[Callable[[Ints], csr_array]]:

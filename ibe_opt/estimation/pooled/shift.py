@@ -3,6 +3,8 @@
 The log's own evidence sets the variance of each term's prior, so a term that the log does not support stays near 0.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ibe_opt.arrays import Floats
@@ -61,7 +63,7 @@ class Shift:
         for _ in range(_MOST_STEPS):
             slope, self.curvature = self._derivatives(counts, np.exp(logs))
             score = slope + self.curvature @ self.theta
-            covariance = np.linalg.inv(self.curvature + np.diag(self.precisions))
+            covariance: Any = np.linalg.inv(self.curvature + np.diag(self.precisions))
             # Far from the mode, the quadratic would find evidence for every term.
             if length(covariance @ score - self.theta) < _SHORT_STEP:
                 self._learn_variances(score, covariance)

@@ -51,8 +51,8 @@ def shrunk_rows(known: KnownRows, shift: Shift, added: Bools) -> tuple[Floats, D
     (variances, shared), _ = (_shrink(known.like(entries.with_data(base, rows), known.counts), rows) for rows in within)
     split = entries.from_parts(shares.ravel(), np.tile([0, 1], pairs), 2 * np.arange(pairs + 1), base.shape)
     between, _ = _shrink(known.like(split, counts.ravel()), split.data)
-    mean = sum(rows * entries.spread(base, split.data[k::2]) for k, rows in enumerate(within))
-    return mean, Doubts(variances, np.maximum(between, variances), shared)
+    stated, unstated = (rows * entries.spread(base, split.data[k::2]) for k, rows in enumerate(within))
+    return stated + unstated, Doubts(variances, np.maximum(between, variances), shared)
 
 
 def _shrink(known: KnownRows, mean: Floats) -> Floats:
