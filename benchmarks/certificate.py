@@ -13,6 +13,7 @@ from scipy import sparse, stats
 
 import ibe_opt as ibe
 from benchmarks import suites
+from benchmarks.timing import least_time
 from ibe_opt.environments import paper
 from ibe_opt.environments.simulate import simulate_counts
 from ibe_opt.environments.synthetic import garnet, slippery_grid
@@ -199,7 +200,7 @@ def speed(runs: int) -> None:
             partial(ibe.estimate, model, counts, ball),
             partial(contradictions, model, counts, ball),
         ]
-        times = [min(_seconds(call) for _ in range(runs + 1)) for call in calls]
+        times = [least_time(call, repeats=runs + 1) for call in calls]
         rows.append(
             [
                 name,
@@ -210,12 +211,6 @@ def speed(runs: int) -> None:
             ]
         )
     table(["Model", "`lower_bound`", "of robust `evaluate`", "`contradictions`", "of `estimate`"], rows)
-
-
-def _seconds(call: Callable) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ import numpy as np
 
 import ibe_opt as ibe
 from benchmarks.estimation_peers import formulations
+from benchmarks.timing import median_time
 from ibe_opt.arrays import Floats
 from ibe_opt.estimation.distances import distance
 
@@ -55,17 +56,6 @@ def binding_block(
     }
     frequencies = ibe.estimate(source, counts, method="mle").mdp
     return makers[name](float(np.median(distance(makers[name](0.0), source, frequencies))) * share)
-
-
-def median_time(call: Callable[[], Any], seconds: float = 0.5) -> float:
-    """The median of repeated calls, after one that compiles."""
-    call()
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < seconds:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
 
 
 def peer_time(block: Any, rows: Floats, counts: Floats, fitted: Floats, seconds: float) -> tuple[float, str, float]:

@@ -19,7 +19,7 @@ from scipy.spatial.distance import cdist
 
 import ibe_opt as ibe
 from benchmarks.custom_blocks import Dominates, HazardCap, KlBall, L1Ball, PositionalKlBall
-from benchmarks.estimation import median_time
+from benchmarks.timing import median_time
 from ibe_opt.arrays import Floats
 
 SIZES = {10: (2500, 4), 240: (240, 4)}

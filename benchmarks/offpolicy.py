@@ -8,7 +8,6 @@ python -m benchmarks.offpolicy speed      # a million logged steps, against pars
 
 import argparse
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from scipy import stats
 
 import ibe_opt as ibe
 from benchmarks.offpolicy_problems import HELD_OUT, HORIZON, ORDINARY, RARE, Problem, grid_scene
+from benchmarks.timing import least_time
 from ibe_opt.offpolicy import read_episodes, simulate_episodes
 from ibe_opt.offpolicy.choices import ESTIMATORS
 
@@ -96,12 +96,7 @@ def speed(steps: int) -> None:
 
 
 def best_time(function, *arguments) -> float:
-    times = []
-    for _ in range(5):
-        start = time.perf_counter()
-        function(*arguments)
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return least_time(lambda: function(*arguments), repeats=5)
 
 
 if __name__ == "__main__":
