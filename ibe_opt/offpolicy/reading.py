@@ -64,7 +64,6 @@ def read_episodes(
         )
     if not len(table):
         raise InputError(f"{table.name} holds no steps. Give episodes, or evaluate the policy in the model alone.")
-    unused_columns.check_outcomes(table)
     if mdp.n_actions > 1:
         unused_columns.check_propensities(table)
     if "count" in table:
@@ -83,6 +82,7 @@ class _Reader:
         self.names, episode = _episode_numbers(table, missing)
         self.layout = Layout(np.bincount(episode))
         self.order = _order(table, episode, self.layout, self.names)
+        unused_columns.check_outcomes(table, self.order, self.layout)
         unused_columns.check_times(table, self.order, self.layout)
         visited = self._indices("state", mdp.states)
         if "next_state" in table:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from ibe_opt.arrays import Ints
 from ibe_opt.data.headers import resembles
+from ibe_opt.data.numbers import is_number
 from ibe_opt.data.table import Table
 from ibe_opt.data.times import read_times
 from ibe_opt.errors import InputError
@@ -17,17 +19,27 @@ from ibe_opt.offpolicy.layout import Layout
 _CONVINCING_STEPS = 10
 # As in a panel, gaps this near their median count as equal: months do.
 _EQUAL_GAPS = 0.25
+_SAMPLE = 1000
 
 
-def check_outcomes(table: Table) -> None:
-    """Any unused column might be the rewards or the end flags that the table lacks."""
-    undecided = table.spare.undecided if table.spare else ()
-    for names in (("reward", "cost"), ("terminated",)):
-        if table.unused and all(name in undecided for name in names):
-            raise InputError(
-                f"{table.name} has no column `{names[0]}`, and does not use {', '.join(table.unused[:20])}. Name the "
-                f"right one with `columns: {{{names[0]}: HEADER}}`, or give null there to go by the model."
-            )
+def check_outcomes(table: Table, order: Ints, layout: Layout) -> None:
+    """Any numbers might be the rewards. An end flag has one value until its episode's last step."""
+    if table.spare is not None and "cost" in table.spare.undecided:
+        for header, column in _candidates(table, "reward"):
+            if any(map(is_number, column.select(order[:_SAMPLE]).coded("reward").texts)):
+                raise _question(table, header, "reward")
+    earlier = order[layout.step < layout.spread(layout.lengths) - (1 if "next_state" in table else 2)]
+    for header, column in _candidates(table, "terminated"):
+        codes = column.coded("terminated").codes
+        if not len(earlier) or (np.ptp(codes) and not np.ptp(codes[earlier])):
+            raise _question(table, header, "terminated")
+
+
+def _question(table: Table, header: str, name: str) -> InputError:
+    return InputError(
+        f"{table.name} has no column `{name}`, and does not use {header}, which may be that. Name the right one with "
+        f"`columns: {{{name}: HEADER}}`, or give null there (`--columns {name}=`) to go by the model."
+    )
 
 
 def check_propensities(table: Table) -> None:
@@ -79,4 +91,5 @@ def _candidates(table: Table, lacking: str, name: str | None = None) -> Iterator
     if (spare := table.spare) is not None and spare.headers and lacking in spare.undecided:
         unused = table.looked_at(list(spare.headers))
         for key, header in spare.headers.items():
-            yield header or key, replace(unused, cells={name or lacking: unused.cells[key]}, _coded={})
+            if not pa.types.is_nested(unused.cells[key].type):
+                yield header or key, replace(unused, cells={name or lacking: unused.cells[key]}, _coded={})

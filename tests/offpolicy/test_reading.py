@@ -99,6 +99,18 @@ def test_a_column_under_another_name_is_not_passed_over(read):
     assert read(lines, columns={"terminated": "done"}).terminated.tolist() == [True, False]
 
 
+def test_covariates_that_can_be_neither_rewards_nor_end_flags_are_left_out(read):
+    def with_column(lines, *cells):
+        return [f"{line},{cell}" for line, cell in zip(lines, cells, strict=True)]
+
+    bare = with_column(without("reward", without("terminated")), "sex", *"FFFMM")
+    assert read(bare).terminated.tolist() == [True, False]
+    with pytest.raises(ibe.InputError, match="no column `reward`, and does not use payoff"):
+        read(with_column(bare, "payoff", 2, 2, "NA", 1, 1))
+    with pytest.raises(ibe.InputError, match="no column `terminated`, and does not use phase"):
+        read(with_column(bare, "phase", "on", "on", "over", "on", "cut"))
+
+
 def test_a_closing_row_may_hold_the_flag(read):
     log = read(without("next_state", [HEADER, *ROWS, CLOSING[0], "b,2,new,,0,,true,"]))
     assert (log.terminated.tolist(), log.rewards.tolist()) == ([True, True], [2, 2, 1, -1, -1])
