@@ -32,6 +32,9 @@ def check_comparable(name: str, other: MDP, first: MDP) -> None:
     check_mdp(name, other)
     if other.kernel.shape != first.kernel.shape:
         raise InputError(f"`{name}` is {other!r}, which does not match {first!r}. Give the same states and actions.")
+    for own, others in ((first.states, other.states), (first.actions, other.actions)):
+        if list(own) != list(others) and set(own) == set(others):
+            raise InputError(f"`{name}` has its {own.kind}s in another order. Build both with the same `{own.kind}s`.")
     if (missing := first.active & ~other.available.ravel()).any():
         raise InputError(f"{first.describe(np.argmax(missing))}: `{name}` lacks this action. Add its row.")
 

@@ -10,8 +10,7 @@ from ibe_opt.estimation.problem import bound_to_source
 from ibe_opt.estimation.support import centered
 from ibe_opt.mdp import MDP, Support, check_mdp
 from ibe_opt.models.box import entry_bounds, radii
-from ibe_opt.models.parameters import by_pair, check_shape
-from ibe_opt.theory.checks import from_zero
+from ibe_opt.models.parameters import bound_on, by_pair, checked_bound
 from ibe_opt.theory.error_bounds import low_dimensional_radius
 
 
@@ -30,7 +29,7 @@ def deviation_bound(
     Lemma 6's asymptotic radius, from `samples` (a number or (S, A)) and `confidence`.
     """
     check_mdp("source", source)
-    check_shape("samples", from_zero("samples", samples), source)
+    samples = bound_on(source, "samples", checked_bound("samples", samples))
     blocks = bound_to_source(side_information, source)
     center, _ = centered(source, None, blocks, support=support, smoothing=smoothing)
     bound = np.minimum(center.active, 2 * radii(center, blocks, stored_only=True))

@@ -14,6 +14,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Floats
 from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP, check_mdp
+from ibe_opt.models.labelled import is_labelled
 from ibe_opt.theory.checks import check_comparable, failure_probability, from_zero, positive, product
 from ibe_opt.theory.unlisted_rewards import stated_range
 
@@ -61,18 +62,22 @@ def value_aware_bound(mdp: MDP, radius: ArrayLike, mismatch: ArrayLike = 1.0) ->
     policy's values in the estimate outgrow; the target's optimal values do not give one.
     """
     check_mdp("mdp", mdp)
+    if not mdp.rewards.depend_on_pair_alone:
+        raise InputError("Theorems 13 and 14 need rewards by state and action. Use `evaluation_error_bound`.")
     slope = from_zero("mismatch", mismatch)
     # A radius of 0 still lets mass move between states that tie.
     scale = np.where(np.isinf(slope), np.inf, product(from_zero("radius", radius), slope))
     return product(scale, 4 * mdp.discount * _steps(mdp))
 
 
-def mismatch_factor(values: ArrayLike, reference: ArrayLike) -> float:
+def mismatch_factor(values: Any, reference: Any) -> float:
     """Eq. 15: L, the largest |V(s) − V(s′)| / |reference(s) − reference(s′)|.
 
     `values` is (S,), or (policies, S) for the largest over several. Theorem 14 needs the values, in the estimate,
     of the planned policy and of the target's optimal one. L is infinite where only `reference` ties.
     """
+    if is_labelled(values) and is_labelled(reference):
+        values = values.T.reindex(reference.index).T
     stacked, line = np.atleast_2d(entries.as_floats("values", values)), entries.as_floats("reference", reference)
     if stacked.shape[1:] != line.shape or not (np.isfinite(stacked).all() and np.isfinite(line).all()):
         raise InputError(f"`values` {stacked.shape} and `reference` {line.shape} need a finite number for each state.")

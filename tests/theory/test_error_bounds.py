@@ -1,6 +1,7 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ibe_opt as ibe
@@ -146,3 +147,22 @@ def test_equal_moments_leave_the_greatest_deviation():
 def test_bad_input_is_refused(call):
     with pytest.raises(ibe.InputError):
         call()
+
+
+def test_labels_in_another_order_are_never_compared_by_position():
+    table = pd.DataFrame({"state": list("aab"), "next_state": list("abb"), "probability": [0.2, 0.8, 1]})
+    first, second = (ibe.MDP.from_frame(table, discount=0.9, states=list(order)) for order in ("ab", "ba"))
+    with pytest.raises(ibe.InputError, match="states in another order"):
+        theory.deviation(first, second)
+    values = pd.Series({"c": 5, "a": 0, "b": 1})
+    assert theory.mismatch_factor(values, values.sort_index()) == 1
+    samples, tilt = pd.Series({"b": 1, "a": 1000}), [ibe.LowDimensional([0, 1])]
+    found = theory.deviation_bound(first, tilt, samples=samples.to_frame("0"))
+    assert found[0, 0] == pytest.approx(theory.low_dimensional_radius(1000, 1, pairs=2))
+
+
+def test_the_value_aware_bound_refuses_rewards_by_next_state():
+    # At discount 0 the formula is 0, yet such rewards move with the kernel.
+    mdp = ibe.MDP.from_arrays([[[0.5, 0.5]]] * 2, [[[0, 1]]] * 2, discount=0)
+    with pytest.raises(ibe.InputError, match="rewards by state and action"):
+        theory.value_aware_bound(mdp, 0.1)
