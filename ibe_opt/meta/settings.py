@@ -12,7 +12,7 @@ from ibe_opt.case.fields import Number, Positive, Section, Share, Whole, one_of,
 from ibe_opt.case.messages import mistakes, place_of
 from ibe_opt.case.overrides import Overrides
 
-Method = Literal["no_transfer", "relabel", "weighted", "doubly_robust", "drae", "drat", "planning"]
+MethodName = Literal["no_transfer", "relabel", "weighted", "doubly_robust", "drae", "drat", "planning"]
 Body = Literal["hopper", "walker", "ant", "humanoid"]
 Count = Annotated[Positive, Field(le=100_000)]
 Batch = Annotated[Positive, Field(le=4096)]
@@ -22,7 +22,7 @@ Rate = Annotated[Number, Field(gt=0, le=1)]
 Spread = Annotated[Number, Field(ge=0, le=20)]
 Cell = Annotated[list[Whole], Field(min_length=2, max_length=2)]
 Widths = Annotated[list[Batch], Field(min_length=1, max_length=8)]
-Methods: Any = one_or_more(Method, 1)
+Methods: Any = one_or_more(MethodName, 1)
 
 _SEMICIRCLE = [[0, 2], [0, 3], [1, 4], [2, 4], [3, 4], [4, 4], [5, 4], [6, 3], [6, 2]]
 

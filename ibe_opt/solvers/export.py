@@ -79,7 +79,7 @@ def _check_linear(model: pyo.ConcreteModel, path: Path) -> None:
     for component in model.component_data_objects((pyo.Objective, pyo.Constraint), active=True):
         body = component.expr if component.ctype is pyo.Objective else component.body
         if body.polynomial_degree() not in (0, 1):
-            raise InputError(f"{path}: `{component.name}` is nonlinear, which {path.suffix} cannot hold. Use .nl.")
+            raise InputError(f"{path.name}: `{component.name}` is nonlinear, which {path.suffix} cannot hold. Use .nl.")
 
 
 def _plain_names() -> Callable[[Any], str]:

@@ -6,6 +6,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import ImpossibleDataError
 from ibe_opt.mdp import MDP
+from ibe_opt.models.box import block_bounds
 from ibe_opt.models.side_information import Blocks
 
 # ε: the weight of the center, which chooses among rows of equal likelihood.
@@ -52,9 +53,12 @@ class Likelihood:
         return (self.weights if self.counts is None else self.counts)[places] > 0
 
 
-def impossible_data(mdp: MDP, entry: int, names: str) -> ImpossibleDataError:
+def impossible_data(mdp: MDP, entry: int, names: str, blocks: Blocks = ()) -> ImpossibleDataError:
     """The error for an observed entry of the kernel to which the blocks `names` allow no mass."""
-    advice = "Set `smoothing`, or loosen the bound." if mdp.kernel.data[entry] == 0 else "Loosen the bound."
+    # Smoothing lifts the center's zeros, which changes nothing for a block that forbids the move outright.
+    lifted = mdp.with_kernel(entries.with_data(mdp.kernel, mdp.kernel.data + 1e-3))
+    is_outright = any((upper := block_bounds(lifted, block)[1]) is not None and upper[entry] == 0 for block in blocks)
+    advice = "Loosen the bound." if mdp.kernel.data[entry] or is_outright else "Set `smoothing`, or loosen the bound."
     return ImpossibleDataError(
         f"{mdp.describe(entries.row_of(mdp.kernel, entry))}: next state {mdp.states[mdp.kernel.indices[entry]]} "
         f"was observed, but {names} gives it probability 0. {advice} If such moves are errors in the log, "
