@@ -35,7 +35,7 @@ _MORE = {
     "initial": ("uniform", "or one state, a map from state to probability, or a table"),
     "side_information": ("[total_variation: {radius: 0.3}]", "what you know of the shift"),
     "ambiguity": ("[total_variation: {radius: 0.05}]", "plan for the worst case around the estimate"),
-    "caution": ("0.5", "ask more evidence of each change to the policy in use, `baseline`"),
+    "caution": ("1", "ask more evidence of each change to the policy in use, `baseline`"),
     "confidence": ("0.95", "also bound the policy's value in the target"),
 }
 

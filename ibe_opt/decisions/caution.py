@@ -1,11 +1,8 @@
-"""The plan that leaves a baseline b only as far as the evidence supports.
+"""The plan that leaves a baseline only where a change outweighs its charge.
 
-Let A(s, a) be the advantage of action a over b's at state s, and σ(s, a) its downside deviation over the draws:
-the root of twice the mean squared shortfall from the estimate's. The plan is optimal for the rewards
-r(s, a) − caution·σ(s, a), where keeping b's own rule, random or not, costs nothing.
+It is optimal for the rewards r(s, a) − charge(s, a), where keeping the baseline's own rule, random or not, is free.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,8 +11,7 @@ import numpy as np
 
 from ibe_opt import entries, planning
 from ibe_opt.arrays import Bools, Floats
-from ibe_opt.decisions.draws import Draws
-from ibe_opt.decisions.following import Follower, chosen, is_random, rule_at, shares
+from ibe_opt.decisions.following import chosen, is_random, rule_at, shares
 from ibe_opt.errors import SolverError, UnboundedError
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks
@@ -27,24 +23,6 @@ from ibe_opt.policy import idle_actions
 # Action values within this share of each other tie, and a tie goes to the baseline.
 _TIE = 1e-10
 _MOST_IMPROVEMENTS = 50
-
-
-def downside(draws: Draws, afterwards: Follower, baseline: Any) -> Floats:
-    """σ: (H, S, A), H being 1 without a horizon. `afterwards` is the policy that follows the first action."""
-    mdp = draws.fit.mdp
-
-    def advantages(model: MDP, rewards: Floats) -> Iterator[tuple[int, Floats]]:
-        for step, worth, _ in afterwards.backups(model, rewards):
-            yield step, worth - chosen(rule_at(baseline, step), worth)[:, None]
-
-    estimated, squares = np.zeros((2, mdp.horizon or 1, *mdp.available.shape))
-    for step, advantage in advantages(mdp, mdp.expected_rewards):
-        estimated[step] = advantage
-    unit = np.abs(mdp.expected_rewards).max() or 1.0
-    for model, rewards in draws.each("Weighing each change"):
-        for step, advantage in advantages(model, rewards):
-            squares[step] += (np.minimum(advantage - estimated[step], 0.0) / unit) ** 2
-    return np.asarray(unit * np.sqrt(2 * squares / draws.count))
 
 
 def cautious_policy(mdp: MDP, ambiguity: Blocks, baseline: Any, charges: Floats, options: dict[str, Any]) -> Any:

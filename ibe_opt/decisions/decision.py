@@ -14,25 +14,25 @@ from typing import Any
 import numpy as np
 
 from ibe_opt import planning
-from ibe_opt.arrays import Floats
 from ibe_opt.decisions import intervals
 from ibe_opt.decisions.baseline import baseline_policy, differences, for_each_step, simplest
-from ibe_opt.decisions.caution import cautious_policy, downside
+from ibe_opt.decisions.caution import cautious_policy
+from ibe_opt.decisions.comparison import Comparison, Outcomes
 from ibe_opt.decisions.draws import Draws, check_fit
-from ibe_opt.decisions.following import Follower, at_initial, chosen, rule_at
 from ibe_opt.decisions.intervals import Interval
 from ibe_opt.decisions.result import Decision
 from ibe_opt.errors import InputError, check_confidence
 from ibe_opt.estimation import Estimate
-from ibe_opt.mdp import MDP, Support
+from ibe_opt.mdp import Support
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, Solvers, checked_ambiguity
 
-DEFAULT_CAUTION = 0.25
+DEFAULT_CAUTION = 0.5
 # No charge need exceed this many times the values, and a larger one would cost the planner its digits.
 _HIGHEST_CHARGE = 1e3
-# Differences under this share of the values are the draws' own numerical error.
-_NOISE = 1e-6
+# The plain plan wins if its gain is this many times `caution` standard deviations, and the charged one has less than
+# this share of it.
+_CLEAR, _ENOUGH = 2.0, 0.99
 
 
 def decide(
@@ -79,11 +79,13 @@ def decide(
     options: dict[str, Any] = {"support": support, "solver": solver, "tolerance": tolerance, "jobs": jobs}
     options |= {"highs_options": highs_options, "ipopt_options": ipopt_options}
     blocks = checked_ambiguity(mdp, ambiguity, support, jobs)[1]
-    baseline = baseline_policy(fit, baseline, options)
+    comparison = Comparison(models, baseline := baseline_policy(fit, baseline, options))
     plan = planning.plan(mdp, blocks, **options)
     if baseline is not None and caution > 0 and differences(mdp, plan.policy, baseline).any():
-        plan = _cautious_plan(plan, blocks, baseline, float(caution), models, options)
-    return _assessed(plan, baseline, models, float(caution), float(confidence))
+        plan, outcomes = _with_caution(plan, comparison, float(caution), blocks, options)
+    else:
+        outcomes = comparison.outcomes(plan.policy)
+    return _assessed(plan, outcomes, comparison, float(caution), float(confidence))
 
 
 def appraise(
@@ -96,30 +98,43 @@ def appraise(
     draws: int | None,
 ) -> Decision:
     """What `decide` says of its own policy, for one that is given with its `worth` in the estimate."""
-    models, plan = Draws(fit, draws, seed), _as_plan(for_each_step(fit.mdp, policy), worth)
-    return _assessed(plan, baseline_policy(fit, baseline, {}), models, 0.0, confidence)
+    plan = _as_plan(for_each_step(fit.mdp, policy), worth)
+    comparison = Comparison(Draws(fit, draws, seed), baseline_policy(fit, baseline, {}))
+    return _assessed(plan, comparison.outcomes(plan.policy), comparison, 0.0, confidence)
 
 
-def _cautious_plan(
-    boldest: planning.Plan, blocks: Blocks, baseline: Any, caution: float, models: Draws, options: dict[str, Any]
-) -> planning.Plan:
-    mdp = boldest.mdp
-    charges = downside(models, Follower(mdp, boldest.policy), baseline)
+def _with_caution(
+    boldest: planning.Plan, comparison: Comparison, caution: float, blocks: Blocks, options: dict[str, Any]
+) -> tuple[planning.Plan, Outcomes]:
+    """The best of three: the plan whose changes are charged, the plain one, and the baseline."""
+    mdp, baseline = boldest.mdp, comparison.baseline
     highest = _HIGHEST_CHARGE * (np.abs(boldest.values).max() + np.abs(mdp.expected_rewards).max())
-    policy = simplest(cautious_policy(mdp, blocks, baseline, np.minimum(caution * charges, highest), options))
+    charges = np.minimum(caution * comparison.downside(), highest)
+    policy = simplest(cautious_policy(mdp, blocks, baseline, charges, options))
+    outcomes = comparison.outcomes(policy)
+    gain = intervals.center(outcomes.gains)
+    if not np.array_equal(policy, boldest.policy):
+        # Changes that pay only together are each too doubtful alone.
+        bold = comparison.outcomes(boldest.policy)
+        if intervals.score(bold.gains) > _CLEAR * caution and gain < _ENOUGH * intervals.center(bold.gains):
+            return boldest, bold
+    if not blocks and (gain < 0 or intervals.interval(outcomes.gains).low == -np.inf):
+        policy, outcomes = baseline, comparison.outcomes(baseline)
     if np.array_equal(policy, boldest.policy):
-        return boldest
+        return boldest, outcomes
     planned = _as_plan(policy, planning.evaluate(mdp, policy, blocks, **options))
-    return replace(planned, notes=boldest.notes, immovable=boldest.immovable)
+    return replace(planned, notes=boldest.notes, immovable=boldest.immovable), outcomes
 
 
 def _as_plan(policy: Any, worth: planning.Evaluation) -> planning.Plan:
     return planning.Plan(policy=policy, **{field.name: getattr(worth, field.name) for field in fields(worth)})
 
 
-def _assessed(plan: planning.Plan, baseline: Any, models: Draws, caution: float, confidence: float) -> Decision:
-    mdp, notes = plan.mdp, []
-    values, gains, chances = _in_each_draw(mdp, plan.policy, baseline, models)
+def _assessed(
+    plan: planning.Plan, outcomes: Outcomes, comparison: Comparison, caution: float, confidence: float
+) -> Decision:
+    mdp, baseline, models, notes = plan.mdp, comparison.baseline, comparison.draws, []
+    values, gains, chances = outcomes
     least, most = intervals.attainable(mdp)
     value, ends = intervals.center(values, confidence), np.clip(intervals.interval(values, confidence), least, most)
     gain, gain_interval, chance = np.nan, Interval(np.nan, np.nan), np.nan
@@ -147,28 +162,3 @@ def _assessed(plan: planning.Plan, baseline: Any, models: Draws, caution: float,
         tuple(notes),
         models,
     )
-
-
-def _in_each_draw(mdp: MDP, policy: Any, baseline: Any, models: Draws) -> tuple[Floats, Floats, Floats]:
-    """The policy's values in rewards, its gains, and (H, S) the chance that each change is for the better."""
-    changed = differences(mdp, policy, policy if baseline is None else baseline)
-    ours, theirs = Follower(mdp, policy), Follower(mdp, baseline) if changed.any() else None
-    values, gains, wins = [], [], np.zeros(changed.shape, dtype=np.float32)
-    for model, rewards in models.each("Valuing the policy in each draw"):
-        if theirs is None:
-            values.append(at_initial(mdp, ours.values(model, rewards)))
-            gains.append(np.nan if baseline is None else 0.0)
-            continue
-        for step, worth, by_state in ours.backups(model, rewards):
-            new, old = (chosen(rule_at(rules, step), worth) for rules in (policy, baseline))
-            wins[step] += (np.sign(new - old) * (np.abs(new - old) > 1e-12 * np.abs(new)) + 1) / 2
-            value = by_state
-        values.append(at_initial(mdp, value))
-        gains.append(_gain(values[-1], at_initial(mdp, theirs.values(model, rewards))))
-    chances = np.where(changed, intervals.chance(wins.astype(np.float64), models.count), np.nan)
-    return np.array(values), np.array(gains), chances
-
-
-def _gain(value: float, before: float) -> float:
-    is_noise = value == before or abs(value - before) <= _NOISE * min(abs(value), abs(before)) < np.inf
-    return 0.0 if is_noise else value - before

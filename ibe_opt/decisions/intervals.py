@@ -23,7 +23,7 @@ class Interval(NamedTuple):
     high: float
 
 
-def center(sample: Floats, confidence: float) -> float:
+def center(sample: Floats, confidence: float = 0.95) -> float:
     """The mean; the median where a few extreme draws would put the mean outside the interval."""
     low, high = _ends(sample, confidence)
     if np.isfinite(sample).all() and low <= (mean := float(sample.mean())) <= high:
@@ -31,7 +31,7 @@ def center(sample: Floats, confidence: float) -> float:
     return float(np.quantile(sample, 0.5, method="nearest"))
 
 
-def interval(sample: Floats, confidence: float, widening: float = _VALUE_WIDENING) -> Interval:
+def interval(sample: Floats, confidence: float = 0.95, widening: float = _VALUE_WIDENING) -> Interval:
     middle, (low, high) = center(sample, confidence), _ends(sample, confidence)
     if not np.isfinite(middle):
         return Interval(low, high)
@@ -48,11 +48,20 @@ def expected_gain(gains: Floats, confidence: float) -> tuple[float, Interval, fl
     middle, ends = center(gains, confidence), interval(gains, confidence, _GAIN_WIDENING)
     if not gains.any():
         return middle, ends, np.nan
-    score = float(ndtri(chance((np.sign(gains) + 1).sum() / 2, len(gains))))
-    deviation = (ends.high - ends.low) / (2 * _GAIN_WIDENING * ndtri((1 + confidence) / 2))
-    z = middle / deviation if 0 < deviation < np.inf else np.inf if deviation == 0 else score
-    kept = 1 - _SELECTION / (1 + z * z)
-    return float(np.clip(kept * middle, *ends)), ends, float(ndtr(kept * score))
+    kept = 1 - _SELECTION / (1 + score(gains) ** 2)
+    return float(np.clip(kept * middle, *ends)), ends, float(ndtr(kept * _probit(gains)))
+
+
+def score(gains: Floats) -> float:
+    """z: the mean in standard deviations. Where some draws are infinite, it is read from the share above 0."""
+    if not np.isfinite(gains).all():
+        return -np.inf if _ends(gains, 0.95)[0] == -np.inf else _probit(gains)
+    scaled = gains / (np.abs(gains).max() or 1.0)
+    return float(scaled.mean() / max(scaled.std(ddof=1), 1e-15))
+
+
+def _probit(gains: Floats) -> float:
+    return float(ndtri(chance((np.sign(gains) + 1).sum() / 2, len(gains))))
 
 
 def attainable(mdp: MDP) -> Interval:

@@ -30,7 +30,7 @@ def describe_model(mdp: MDP) -> str:
     parts = [
         counted(mdp.n_states, "state") + (f" ({ends:,} terminal)" if ends else ""),
         counted(mdp.n_actions, "action"),
-        f"discount {mdp.discount:.15g}",
+        f"discount {1 - significant([1 - mdp.discount], 5)[0]:.15g}",
     ]
     if mdp.horizon is not None:
         parts.append(f"horizon {mdp.horizon:,}")

@@ -8,6 +8,7 @@ import ibe_opt as ibe
 from ibe_opt.environments.simulate import simulate_counts
 from ibe_opt.environments.synthetic import garnet
 from ibe_opt.planning import action_values
+from tests.cli.helpers import ROOT
 from tests.decisions.helpers import some_draws, transfer, with_draws
 
 SETTINGS = {
@@ -24,7 +25,7 @@ BALL = [ibe.TotalVariation(0.2)]
 @pytest.mark.parametrize("baseline", [None, RANDOM], ids=["source", "random"])
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_each_draws_value_and_gain_are_the_planners(setting, baseline):
-    fit, _ = transfer(**SETTINGS[setting])
+    fit, _ = transfer(samples=60, **SETTINGS[setting])
     fit = with_draws(fit, some_draws(fit, 6))
     decision = ibe.decide(fit, baseline=baseline, draws=6)
     old = ibe.plan(fit.source).policy if baseline is None else baseline
@@ -66,12 +67,11 @@ def test_caution_runs_from_the_plain_plan_to_the_baseline(setting, ambiguity):
 @pytest.mark.parametrize("ambiguity", [(), BALL], ids=["plain", "robust"])
 @pytest.mark.parametrize("baseline", [np.eye(3)[[0, 1, 2]], RANDOM[:3]], ids=["fixed", "random"])
 def test_the_policy_is_the_best_of_all_once_changes_are_charged(baseline, ambiguity):
-    fit, _ = transfer(seed=3, states=3)
+    fit, _ = transfer(seed=3, states=3, samples=2)
     fit = with_draws(fit, some_draws(fit, 10))
-    boldest = ibe.plan(fit.mdp, ambiguity).policy
 
     def advantages(model):
-        worth = action_values(model, ibe.evaluate(model, boldest).values)
+        worth = action_values(model, ibe.evaluate(model, baseline).values)
         return worth - (baseline * worth).sum(axis=1, keepdims=True)
 
     shortfalls = np.minimum([advantages(model) - advantages(fit.mdp) for model in fit.draws(10, None)], 0)
@@ -179,7 +179,7 @@ def test_a_baseline_may_be_a_frame_a_file_or_a_map(tmp_path):
 
 def test_a_decisions_table_reads_back_as_its_policy():
     fit, truth = transfer(horizon=3)
-    decision = ibe.decide(fit, baseline=RANDOM, caution=2, draws=10)
+    decision = ibe.decide(fit, baseline=RANDOM, caution=10, draws=10)
     assert "probability" in decision.to_frame()
     assert ibe.evaluate(truth, decision.to_frame()).value == pytest.approx(ibe.evaluate(truth, decision.policy).value)
 
@@ -222,3 +222,23 @@ def test_a_weak_gain_is_marked_down_more_than_a_clear_one():
 
     # Waiting saves 1 on average.
     assert 0.4 < kept_share(3) < 0.7 and kept_share(0.1) == pytest.approx(1, abs=0.01)
+
+
+def test_changes_that_pay_only_together_are_made_together():
+    """On ice, the careful route is long, and each of its steps is worth little under the source's policy."""
+    for seed in range(3):
+        case = ibe.load_case(ROOT / "cases/slippery_lake.yml", set={"seed": seed})
+        fit = ibe.estimate(case.source, case.counts)
+        plain, decided = (ibe.evaluate(case.truth, way.policy).value for way in (ibe.plan(fit.mdp), ibe.decide(fit)))
+        assert decided > plain - 0.01
+
+
+def test_a_clear_change_does_not_bring_a_doubtful_one_with_it():
+    def kernel(first, second):
+        return [[[0, 0, 0.5, 0.5], [0, 0, chance, 1 - chance]] for chance in (first, second, 0.5, 0.5)]
+
+    rewards = np.broadcast_to([0.0, 0, 1, 0], (4, 2, 4))
+    source = ibe.MDP.from_arrays(kernel(0.9, 0.502), rewards, discount=0.9, terminal=[2, 3])
+    fit = with_draws(ibe.estimate(source, None), [kernel(0.9, 0.502 + side) for side in (-0.1, 0.1) * 5])
+    assert ibe.plan(fit.mdp).policy[:2].tolist() == [1, 1]
+    assert ibe.decide(fit, baseline=[0] * 4, draws=10).policy[:2].tolist() == [1, 0]
