@@ -24,6 +24,8 @@ _ADVICE = {
     "list": "Give a list.",
     "tuple": "Give a list.",
 }
+# Keys of one file, which are easily taken for keys of the case.
+_BESIDE = dict.fromkeys(("step", "between", "ends"), "`panel`") | {"missing": "`log` or `panel`", "layout": "`arrays`"}
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,10 @@ def mistakes(error: ValidationError, document: Any, place: str = "", prefix: Seq
 def _complaint(detail: Any) -> str:
     kind, given, context = detail["type"], detail["input"], detail.get("ctx", {})
     if isinstance(given, Unknown):
-        advice = suggestion(str(detail["loc"][-1]), given.valid) if given.valid else "Remove it."
+        key = str(detail["loc"][-1])
+        advice = suggestion(key, given.valid) if given.valid else "Remove it."
+        if key in _BESIDE and "source" in given.valid:
+            advice = f"Put it inside `source` or `target`, beside {_BESIDE[key]}."
         return f"is not a known key. {advice}"
     if kind == "missing":
         return "is missing. Add it."

@@ -166,9 +166,12 @@ class QLearning(Method):
 
         mdp, counts = centered(trial.source, trial.counts)
         limits.check_size("Samples for q_learning", counts.sum(), limits.MAX_REPLAYED, "Use fewer, or leave it out.")
+        if (counts % 1).any():
+            # Rounding at random keeps the shares of weighted or expected counts.
+            counts = np.floor(counts + trial.rng.random(len(counts)))
         seen = np.flatnonzero(counts)
         pairs = entries.entry_rows(mdp.kernel)[seen]
-        log = np.repeat(np.arange(len(seen), dtype=np.int32), np.ceil(counts[seen]).astype(np.int64))
+        log = np.repeat(np.arange(len(seen), dtype=np.int32), counts[seen].astype(np.int64))
         passes = max(self.passes, -(-self.updates * len(np.unique(pairs)) // max(len(log), 1)))
         start = np.where(mdp.available.ravel(), mdp.expected_rewards, -np.inf)
         q = np.repeat(start[:, None], mdp.horizon or 1, axis=1)

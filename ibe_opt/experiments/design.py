@@ -125,7 +125,7 @@ class _ScenarioBuilder:
             found = Stages(document)
             entrants = self._entrants(found, document["methods"], case.get("side_information"))
             with found.reporting():
-                stage = self._stage({**case, "side_information": None}, case)
+                stage = self._stage(case)
             contenders = []
             for entrant in () if found.problems else entrants:
                 with found.reporting():
@@ -154,11 +154,14 @@ class _ScenarioBuilder:
                     raise InputError(f"{entrant.place}: two methods are called {entrant.label}. Give one a `label`.")
         return list(entrants.values())
 
-    def _stage(self, shared: Mapping[str, Any], document: Mapping[str, Any]) -> Stage:
-        name, keys = json.dumps(shared, default=str), self.written.keys
+    def _stage(self, document: Mapping[str, Any]) -> Stage:
+        # The blocks decide which moves a panel's unobserved steps may make.
+        target = document.get("target")
+        removed = {} if isinstance(target, Mapping) and target.get("panel") else {"side_information": None}
+        name, keys = json.dumps({**document, **removed}, default=str), self.written.keys
         if name not in self._stages:
-            removed = {"side_information": None}
             case = build_case(document, self.written.case_folder, set=removed, plugin=self.catalogue.block_plugins)
+            case = replace(case, side_information=())
             self.inputs.files.extend(case.inputs)
             self.inputs.notes.extend(case.notes)
             try:

@@ -106,3 +106,10 @@ def test_igdf_drops_the_source_samples_that_the_target_never_shows():
     trial = Trial(Case(source, csr_array(([20.0, 20.0], ([0, 1], [1, 2])), (6, 3))), np.random.default_rng(0))
     assert Igdf(keep=1, alpha=0).fit(trial)[0] == 1
     assert Igdf(keep=0.75, alpha=0).fit(trial)[0] == 0
+
+
+def test_q_learning_does_not_take_a_tiny_expected_count_for_a_sample():
+    kernel = [[[0.5, 0.5], [1, 0]], [[0, 1], [0, 1]]]
+    source = MDP.from_arrays(kernel, [[1, 0.9], [0, 0]], discount=0.9, terminal=[1])
+    counts = csr_array([[3, 1e-6], [3, 0], [0, 0], [0, 0]])
+    assert QLearning().fit(Trial(Case(source, counts), np.random.default_rng(0)))[0] == 0
