@@ -40,8 +40,12 @@ class Size(NamedTuple):
 
     @classmethod
     def of(cls, mdp: MDP, values: Floats, level: float = 0.0) -> Size:
-        """The size of `values` + `level`."""
-        return cls(*choices.magnitudes(values.astype(np.float64, copy=False), float(level), mdp.terminal))
+        """The size of `values` + `level`. At discount 1 some may be infinite, and do not count."""
+        values = np.ascontiguousarray(values, dtype=np.float64)
+        size = cls(*choices.magnitudes(values, float(level), mdp.terminal))
+        if size.largest == np.inf and mdp.discount == 1 and mdp.horizon is None:
+            return cls(*choices.magnitudes(values, float(level), mdp.terminal | np.isinf(values)))
+        return size
 
 
 class Accuracy(ABC):

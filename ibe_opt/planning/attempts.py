@@ -89,6 +89,6 @@ def _by_criterion(operator: Operator, accuracy: Accuracy, steps: Any) -> Solved:
         from ibe_opt.planning.average import solve_average
 
         return solve_average(operator, accuracy, solve)
-    from ibe_opt.planning.undiscounted import solve_undiscounted
+    from ibe_opt.planning.total import solve_total
 
-    return solve_undiscounted(operator, accuracy)
+    return solve_total(operator, accuracy)

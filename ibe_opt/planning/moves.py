@@ -51,6 +51,17 @@ class Moves:
     def negated(self) -> Moves:
         return replace(self, rewards=-self.rewards)
 
+    def with_stops(self, owners: Ints, rewards: Floats) -> Moves:
+        """These moves, and one that pays `rewards` for each of `owners` and leads to a new last state."""
+        matrix, shape = self.matrix, (len(owners), self.n_states + 1)
+        widened = csr_array((matrix.data, matrix.indices, matrix.indptr), shape=(matrix.shape[0], shape[1]))
+        ends = csr_array((np.ones(len(owners)), np.full(len(owners), self.n_states), np.arange(len(owners) + 1)), shape)
+        return replace(self, matrix=widened).joined(Moves(owners, ends, rewards, np.zeros(len(owners), dtype=bool)))
+
+    def owning(self, chosen: Any) -> Bools:
+        """The states that have one of the `chosen` moves."""
+        return np.bincount(self.owners[chosen], minlength=self.n_states) > 0
+
     def tails(self) -> Ints:
         """The state from which each entry of the matrix leaves."""
         return entries.spread(self.matrix, self.owners)
@@ -116,13 +127,27 @@ def end_components(moves: Moves, allowed: Bools) -> tuple[Ints, Bools]:
         kept = staying
 
 
-def distances_to(moves: Moves, allowed: Bools, goals: Bools) -> Floats:
-    """The fewest `allowed` moves after which each state may be in `goals`; infinite if it cannot."""
+def sure_to_reach(moves: Moves, goals: Bools) -> tuple[Bools, Bools]:
+    """The states that can reach `goals` with probability 1, and the moves that keep to such states."""
+    kept, entering = np.ones(len(moves.owners), dtype=bool), moves.matrix.tocsc()
+    graph = (entering.indptr.astype(np.int64), entering.indices.astype(np.int64), moves.owners.astype(np.int64))
+    while True:
+        reaches = np.isfinite(distances_to(moves, kept, goals))
+        if (reaches | ~moves.owning(kept)).all():
+            return reaches, kept
+        kept &= reaches[moves.owners]
+        counts = np.bincount(moves.owners[kept], minlength=len(goals)) + goals
+        drop_doomed(*graph, kept, counts, np.empty(len(goals), dtype=np.int64))
+
+
+def distances_to(moves: Moves, allowed: Bools, goals: Bools, *, forwards: bool = False) -> Floats:
+    """The fewest `allowed` moves after which each state may be in `goals`, or `forwards` from them; else infinite."""
     if not goals.any():
         return np.full(moves.n_states, np.inf)
     edges = entries.spread(moves.matrix, allowed)
-    backwards = _graph(moves.matrix.indices[edges], moves.tails()[edges], moves.n_states)
-    return np.asarray(csgraph.dijkstra(backwards, indices=np.flatnonzero(goals), unweighted=True, min_only=True))
+    heads, tails = moves.matrix.indices[edges], moves.tails()[edges]
+    graph = _graph(tails, heads, moves.n_states) if forwards else _graph(heads, tails, moves.n_states)
+    return np.asarray(csgraph.dijkstra(graph, indices=np.flatnonzero(goals), unweighted=True, min_only=True))
 
 
 def with_ways_out(moves: Moves, chosen: Ints, allowed: Bools, ends: Bools) -> tuple[Ints, Bools]:

@@ -13,6 +13,7 @@ class Solved(NamedTuple):
     values: Floats
     error_bound: float
     policy: Ints | None = None
+    notes: tuple[str, ...] = ()
 
 
 class OutOfReach(SolverError):

@@ -1,0 +1,103 @@
+"""Small models whose process lasts too long for floating point, as when nature all but closes every exit.
+
+The values then dwarf the differences between neighbours, which decide everything. So they are kept as long decimals,
+and nature answers each state's own differences, with an error in proportion to those. Strategy iteration with a toll
+of a few such errors gives a floor, and with a bonus a ceiling. Neither exists if some loop pays nothing.
+"""
+
+from decimal import Decimal, localcontext
+from typing import Any
+
+import numpy as np
+
+from ibe_opt.arrays import Floats
+from ibe_opt.planning.nature import ROUNDING
+from ibe_opt.planning.solution import Solved
+from ibe_opt.planning.total.play import Play, too_long
+
+_MOST_STATES, _MOST_ENTRIES, _MOST_ROUNDS, _DIGITS = 150, 5_000, 300, 180
+# Each step ends the process with this chance, so that every policy has values. The proof does without it.
+_IMPATIENCE = Decimal("1e-140")
+_decimals = np.frompyfunc(Decimal, 1, 1)
+
+
+def solve_in_decimals(play: Play) -> Solved:
+    mdp = play.mdp
+    if mdp.n_states > _MOST_STATES or mdp.kernel.nnz > _MOST_ENTRIES:
+        raise too_long()
+    with localcontext(prec=_DIGITS):
+        iteration = _Iteration(play)
+        floor = iteration.bound(-1)
+        policy = None if play.follower else play.policy(play.pairs[iteration.weights > 0])
+        ceiling = iteration.bound(1)
+    values = (floor + ceiling) / 2
+    return Solved(values, float((ceiling - floor).max() / 2 + 4 * ROUNDING * np.abs(values).max()), policy)
+
+
+class _Iteration:
+    """`weights` holds the policy's probability of each of `pairs`."""
+
+    def __init__(self, play: Play) -> None:
+        self.play, self.mdp, follower = play, play.mdp, play.follower
+        self.pairs = (play.pairs if follower is None else follower.pairs).astype(np.uint32)
+        self.owners = self.pairs.astype(np.intp) // self.mdp.n_actions
+        self.weights = 1.0 * (np.diff(self.owners, prepend=-1) > 0)
+        if follower is not None and follower.weights is not None:
+            self.weights = follower.weights
+        self.values = _decimals(np.zeros(self.mdp.n_states))
+
+    def bound(self, sign: int) -> Floats:
+        """A floor (`sign` −1) or a ceiling (1). Nature finishes its reply before the policy changes."""
+        size, owners = self.mdp.n_states, self.owners
+        for _ in range(_MOST_ROUNDS):
+            rows, rewards, advantages, errors = self._survey()
+            bonus, drain = 4 * sign * errors, (_IMPATIENCE * self.values).astype(float)
+            own = np.bincount(owners, self.weights * advantages, size)
+            if (np.abs(own + bonus - drain) <= errors).all():
+                top = np.full(size, -np.inf)
+                np.maximum.at(top, owners, advantages)
+                better = (top > own + errors) & (self.play.follower is None)
+                if not better.any():
+                    if (np.abs(drain) > errors / 2).any():
+                        break
+                    return np.asarray(self.values.astype(float))
+                best = np.flatnonzero(advantages >= (top - errors / 2)[owners])
+                firsts = best[np.diff(owners[best], prepend=-1) > 0]
+                self.weights = np.where(better[owners], np.isin(np.arange(len(owners)), firsts), self.weights)
+            chain = np.zeros((size, size))
+            np.add.at(chain, owners, self.weights[:, None] * rows)
+            self.values = _solved(chain, np.bincount(owners, self.weights * rewards, size) + bonus)
+        raise too_long()
+
+    def _survey(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Nature's row for each pair, its reward and its advantage; and the error of each state's advantages."""
+        mdp, nature = self.mdp, self.play.nature
+        rows, errors = np.zeros((len(self.pairs), mdp.n_states)), np.zeros(mdp.n_states)
+        rewards, advantages = np.empty((2, len(self.pairs)))
+        for state in np.flatnonzero(~mdp.terminal):
+            own, differences = np.flatnonzero(self.owners == state), (self.values - self.values[state]).astype(float)
+            nature.face(differences, 1.0)
+            indptr, heads, chances = nature.rows(self.pairs[own])
+            places, heads = np.repeat(own, np.diff(indptr)), heads.astype(np.intp)
+            np.add.at(rows, (places, heads), chances)
+            paid = np.where(chances > 0, mdp.rewards.at(self.pairs[places].astype(np.intp), heads), 0.0)
+            rewards[own] = np.bincount(places - own[0], chances * paid)
+            advantages[own] = rewards[own] + rows[own] @ differences
+            spread = float(np.abs(differences[heads]).max())
+            errors[state] = nature.error(spread) + self.play.rounding * (spread + nature.reward_scale)
+        return rows, rewards, advantages, errors
+
+
+def _solved(chain: Floats, rewards: Floats) -> Any:
+    """The chain's values, by elimination. Its rows are taken to total 1, but for the empty ones, which end it."""
+    np.fill_diagonal(moving := chain.copy(), 0.0)
+    matrix, values = -_decimals(moving), _decimals(rewards)
+    np.fill_diagonal(matrix, _IMPATIENCE - matrix.sum(axis=1) + _decimals(1.0 * ~chain.any(axis=1)))
+    for pivot in range(len(values)):
+        below, right = (pivot + 1 + np.flatnonzero(line[pivot + 1 :]) for line in (matrix[:, pivot], matrix[pivot]))
+        factors = matrix[below, pivot] / matrix[pivot, pivot]
+        matrix[np.ix_(below, right)] -= np.outer(factors, matrix[pivot, right])
+        values[below] -= factors * values[pivot]
+    for pivot in reversed(range(len(values))):
+        values[pivot] = (values[pivot] - matrix[pivot, pivot + 1 :].dot(values[pivot + 1 :])) / matrix[pivot, pivot]
+    return values
