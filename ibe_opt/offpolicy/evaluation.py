@@ -188,6 +188,7 @@ def _check_options(
     source: MDP, estimator: str, interval: str, confidence: float, folds: int, domain: str, seed: int
 ) -> None:
     check_mdp("source", source)
+    source.refuse_average("Off-policy evaluation")
     check_choice("estimator", estimator, ESTIMATORS)
     check_choice("interval", interval, INTERVALS)
     check_choice("domain", domain, DOMAINS)

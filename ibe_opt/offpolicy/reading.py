@@ -233,7 +233,8 @@ class _Reader:
         if "reward" not in table and "cost" not in table:
             rewards = mdp.rewards.at(pairs, next_states)
             named = "next_state" if "next_state" in table else "state"
-            self._refuse(named, np.isnan(rewards), ", and this move's reward is stated nowhere. Log `reward`.")
+            advice = ", and this move's reward is stated nowhere. Log `reward`, or state `unlisted_rewards`."
+            self._refuse(named, np.isnan(rewards), advice)
             self.notes.append(f"{table.name} has no `reward` or `cost`, so the model's are used.")
             return rewards
         name, other, sign = ("reward", "cost", 1.0) if "reward" in table else ("cost", "reward", -1.0)

@@ -110,6 +110,7 @@ def lower_bound(
         The solver's error never raises it.
     """
     check_mdp("source", source)
+    source.refuse_average("The certificate, which `confidence` asks for,")
     failure = failure_probability(confidence)
     solvers = solver_names(solver, ("fast", "highs", "ipopt"))
     check_tolerance(tolerance)

@@ -102,6 +102,7 @@ def low_dimensional_radius(samples: ArrayLike, dimensions: int, *, pairs: int = 
 
 def _steps(mdp: MDP) -> float:
     """Σ γᵗ over the decisions."""
+    mdp.refuse_average("A bound of the paper's")
     if mdp.horizon is not None:
         return float(_powers(mdp).sum())
     return np.inf if mdp.discount == 1 else 1 / (1 - mdp.discount)

@@ -166,3 +166,15 @@ def test_the_value_aware_bound_refuses_rewards_by_next_state():
     mdp = ibe.MDP.from_arrays([[[0.5, 0.5]]] * 2, [[[0, 1]]] * 2, discount=0)
     with pytest.raises(ibe.InputError, match="rewards by state and action"):
         theory.value_aware_bound(mdp, 0.1)
+
+
+def test_a_long_run_mean_is_not_bounded_as_if_it_were_a_total():
+    mdp = ibe.MDP.from_arrays([[[0.5, 0.5]]] * 2, [[0], [1]], average=True)
+    episodes = pd.DataFrame({"episode": [0], "state": 0, "next_state": 1})
+    for call in (
+        lambda: theory.training_error_bound(mdp, 0.1),
+        lambda: ibe.lower_bound(mdp, np.ones((2, 1, 2)), [0, 0]),
+        lambda: ibe.evaluate_episodes(mdp, [0, 0], episodes),
+    ):
+        with pytest.raises(ibe.InputError, match="not available under `average`"):
+            call()
