@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,9 @@ from ibe_opt.case.model import Case
 from ibe_opt.case.plugins import BlockType, find_block, known_blocks
 from ibe_opt.data import bounds
 from ibe_opt.errors import InputError, check_choice
+from ibe_opt.models.ball import Ball
 from ibe_opt.models.parameters import Listed, Role
-from ibe_opt.models.side_information import SideInformation
+from ibe_opt.models.side_information import BY_STATE_IS_AMBIGUITY, SideInformation
 from ibe_opt.parts.labels import Labels, index_of
 
 
@@ -111,11 +112,20 @@ def check_ambiguity(entry: Entry) -> None:
         raise InputError(f"{entry.place}: {name} is for estimation only. Move it to `side_information`.")
 
 
+def check_side_information(entry: Entry) -> None:
+    if issubclass(entry.cls, Ball) and entry.given("per") == "state":
+        raise InputError(f"{entry.place}: {BY_STATE_IS_AMBIGUITY}")
+
+
 def _with_oracle(block: SideInformation, oracle: str, case: Case) -> SideInformation:
     from ibe_opt.estimation.oracle import with_oracle_bound
 
     if case.truth is None:
         raise InputError("An oracle reads the true target. Add `truth`, or give a number.")
+    if block.is_by_state:
+        alone: Any = _with_oracle(block.by_pair(), oracle, case)
+        applies = block.applies(case.source).reshape(alone.radius.shape)
+        return replace(alone, radius=alone.radius.sum(axis=1, where=applies), per="state")
     local = oracle == "oracle_local"
     return with_oracle_bound(
         block, case.source, case.truth, local=local, smoothing=case.smoothing, support=case.support

@@ -129,6 +129,8 @@ class Builder(Stages):
                     entry = blocks.parse_entry(given, known, messages.place_of(self.document, [name]))
                     if name == "ambiguity":
                         blocks.check_ambiguity(entry)
+                    else:
+                        blocks.check_side_information(entry)
                     parsed.append((name, entry))
         return parsed
 

@@ -17,7 +17,7 @@ from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.parts.rewards import Rewards
 from ibe_opt.planning.ambiguity import choose_nature
-from ibe_opt.planning.nature import Nature
+from ibe_opt.planning.nature import Nature, StateNature
 from ibe_opt.policy import idle_actions
 
 # Action values within this share of each other tie, and a tie goes to the baseline.
@@ -51,7 +51,7 @@ def _stationary(
         actions, keeps, _ = _improved(nature, values, baseline, charges)
         # At discount 1 an action that merely ties with the planned one may go round in circles.
         proposal = _mixed(mdp, actions if is_random(baseline) and mdp.discount < 1 else planned.policy, keeps, baseline)
-        if np.array_equal(proposal, policy):
+        if np.allclose(proposal, policy, rtol=0, atol=_TIE):
             break
         if mdp.discount < 1 and not is_random(baseline):
             return proposal
@@ -69,6 +69,11 @@ def _stationary(
 def _improved(nature: Nature, values: Floats, rule: Any, charges: Floats) -> tuple[Any, Bools, Floats]:
     """One backup: each state's best charged action, whether the baseline's rule is as good, and the new values."""
     mdp, pairs = nature.mdp, np.flatnonzero(nature.mdp.active).astype(np.uint32)
+    if isinstance(nature, StateNature):
+        kept = nature.state_values(values, shares(rule, mdp.n_actions))
+        best = nature.state_values(values, charges=charges.ravel())
+        keeps = kept >= best - _TIE * np.abs(kept)
+        return nature.policy(), keeps, np.where(keeps, kept, best)
     nature.face(values, mdp.discount)
     nature.back_up(pairs, active := np.empty(len(pairs)))
     worth = np.zeros(mdp.available.shape)
@@ -82,6 +87,8 @@ def _improved(nature: Nature, values: Floats, rule: Any, charges: Floats) -> tup
 
 
 def _mixed(mdp: MDP, actions: Any, keeps: Bools, rule: Any) -> Any:
+    if is_random(actions):
+        return np.where(keeps[:, None], shares(rule, mdp.n_actions), actions)
     actions = np.where(mdp.terminal, idle_actions(mdp), actions)
     if is_random(rule):
         return np.where(keeps[:, None], rule, shares(actions, mdp.n_actions))

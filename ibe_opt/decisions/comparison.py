@@ -21,6 +21,10 @@ class Outcomes(NamedTuple):
     gains: Floats
     chances: Floats
 
+    def over(self, other: "Outcomes") -> Floats:
+        """The gain over another policy, in each draw."""
+        return np.array(list(map(_gain, self.values, other.values)))
+
 
 class Comparison:
     """`baseline` may be None, and then every gain is NaN. H is 1 without a horizon."""

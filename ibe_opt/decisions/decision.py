@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ibe_opt import planning
+from ibe_opt.arrays import Floats
 from ibe_opt.decisions import intervals
 from ibe_opt.decisions.baseline import baseline_policy, differences, for_each_step, simplest
 from ibe_opt.decisions.caution import cautious_policy
@@ -30,8 +31,7 @@ from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, Solvers, checked_ambigui
 DEFAULT_CAUTION = 0.5
 # No charge need exceed this many times the values, and a larger one would cost the planner its digits.
 _HIGHEST_CHARGE = 1e3
-# The plain plan wins if its gain is this many times `caution` standard deviations, and the charged one has less than
-# this share of it.
+# A gain of this many times `caution` standard deviations is clear. Less than this share of one is much less.
 _CLEAR, _ENOUGH = 2.0, 0.99
 
 
@@ -107,6 +107,10 @@ def _with_caution(
     boldest: planning.Plan, comparison: Comparison, caution: float, blocks: Blocks, options: dict[str, Any]
 ) -> tuple[planning.Plan, Outcomes]:
     """The best of three: the plan whose changes are charged, the plain one, and the baseline."""
+
+    def is_clear(gains: Floats) -> bool:
+        return intervals.score(gains) > _CLEAR * caution
+
     mdp, baseline = boldest.mdp, comparison.baseline
     highest = _HIGHEST_CHARGE * (np.abs(boldest.values).max() + np.abs(mdp.expected_rewards).max())
     charges = np.minimum(caution * comparison.downside(), highest)
@@ -116,7 +120,8 @@ def _with_caution(
     if not np.array_equal(policy, boldest.policy):
         # Changes that pay only together are each too doubtful alone.
         bold = comparison.outcomes(boldest.policy)
-        if intervals.score(bold.gains) > _CLEAR * caution and gain < _ENOUGH * intervals.center(bold.gains):
+        gives_up_much = gain < _ENOUGH * intervals.center(bold.gains) or is_clear(bold.over(outcomes))
+        if is_clear(bold.gains) and gives_up_much:
             return boldest, bold
     if not blocks and (gain < 0 or intervals.interval(outcomes.gains).low == -np.inf):
         policy, outcomes = baseline, comparison.outcomes(baseline)

@@ -32,7 +32,7 @@ def center(sample: Floats, confidence: float = 0.95) -> float:
 
 
 def interval(sample: Floats, confidence: float = 0.95, widening: float = _VALUE_WIDENING) -> Interval:
-    middle, (low, high) = center(sample, confidence), _ends(sample, confidence)
+    middle, (low, high) = np.quantile(sample, 0.5, method="nearest"), _ends(sample, confidence)
     if not np.isfinite(middle):
         return Interval(low, high)
     return Interval(float(middle - widening * (middle - low)), float(middle + widening * (high - middle)))

@@ -88,6 +88,8 @@ class _WidenedBall(Method):
     def ambiguity(self, blocks: Blocks) -> Blocks:
         if not blocks:
             return (TotalVariation(self.widening),)
+        if any(block.is_by_state for block in blocks):
+            raise InputError("source_robust widens each pair's own ball. Remove `per: state`, or that method.")
         source, (ball, *others) = self.source, bound_to_source(blocks, self.source)
         if others or not ball.enclosure(source).is_ball:
             raise InputError("source_robust widens a total_variation ball. Make that the only `ambiguity`.")

@@ -68,7 +68,7 @@ def _is_center(ball: Any, mdp: MDP) -> bool:
     """Some balls of radius 0 still move mass at no cost."""
     if ball.radius or not ball.holds_center:
         return False
-    return not box.radii(mdp, bound_to_source(ball, mdp))[ball.applies(mdp)].any()
+    return not box.radii(mdp, bound_to_source(ball.by_pair(), mdp))[ball.applies(mdp)].any()
 
 
 def _measured(run: Run, radius: float, ambiguity: Blocks) -> Yardstick:

@@ -21,12 +21,13 @@ def likeliest(policy: Any) -> Ints:
     return np.atleast_2d(policy.argmax(axis=-1) if is_random(policy) else policy)
 
 
-def planned_rows(solution: Solution, next_values: Floats, pairs: Ints) -> csr_array:
-    """A row for each of `pairs`, as planning saw it: nature's choice under ambiguity."""
+def planned_rows(solution: Solution, next_values: Floats, pairs: Ints, policy: Any = None) -> csr_array:
+    """A row for each of `pairs`, as planning saw it: nature's choice. By state it answers `policy`, or the best mix."""
     run = solution.run
     if not run.ambiguity:
         return run.mdp.kernel[pairs]
-    return planning.worst_case(run.mdp, next_values, run.ambiguity, pairs=pairs, **run.planning_options)[pairs]
+    options = {"pairs": pairs, "policy": policy, **run.planning_options}
+    return planning.worst_case(run.mdp, next_values, run.ambiguity, **options)[pairs]
 
 
 def pair_values(solution: Solution, next_values: Floats, pairs: Ints, rows: csr_array) -> Floats:
@@ -93,7 +94,7 @@ class Changes:
         weights = shares(rule_at(self.before, 0)[self.states], solution.mdp.n_actions)
         places, actions = np.nonzero(weights)
         pairs = self.states[places] * solution.mdp.n_actions + actions
-        worth = pair_values(solution, values, pairs, planned_rows(solution, values, pairs))
+        worth = pair_values(solution, values, pairs, planned_rows(solution, values, pairs, self.before))
         old = np.bincount(places, weights[places, actions] * worth)
         gains = solution.mdp.sign * (values[self.states] - old)
         return np.where(gains > 2 * solution.error_bound + 1e-12 * np.abs(old), gains, 0.0)

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
+from ibe_opt.decisions.following import rule_at, shares
 from ibe_opt.pipeline import Solution
 from ibe_opt.report.coverage import samples_by_pair
 from ibe_opt.report.decisions import likeliest, pair_values, planned_rows
@@ -119,7 +120,10 @@ class Explanation:
         columns[f"{value_noun(mdp).capitalize()} if taken"] = self.action_values[shown]
         if self.solution.estimate is not None:
             columns["Samples"] = self.samples[actions]
-        columns[""] = ["chosen" if action == self.chosen else "" for action in actions]
+        rule = shares(rule_at(self.solution.policy, 0)[self.state : self.state + 1], mdp.n_actions)[0, actions]
+        columns[""] = [
+            "chosen" if share == 1 else f"chosen, probability {share:.3g}" if share else "" for share in rule
+        ]
         return Excerpt.of(columns, len(self.actions), words=["Action", ""])
 
     def to_dict(self) -> dict[str, Any]:

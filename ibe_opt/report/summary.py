@@ -59,7 +59,7 @@ def _settings(block: SideInformation) -> str:
             )
         elif isinstance(value, int | float) and not isinstance(value, bool):
             parts.append(f"{field.name} {number(value, 4)}")
-    return ", ".join(parts + ["some pairs"] * (block.where is not None))
+    return ", ".join(parts + ["per state"] * block.is_by_state + ["some pairs"] * (block.where is not None))
 
 
 def case_rows(case: Case) -> Rows:

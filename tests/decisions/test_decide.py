@@ -242,3 +242,13 @@ def test_a_clear_change_does_not_bring_a_doubtful_one_with_it():
     fit = with_draws(ibe.estimate(source, None), [kernel(0.9, 0.502 + side) for side in (-0.1, 0.1) * 5])
     assert ibe.plan(fit.mdp).policy[:2].tolist() == [1, 1]
     assert ibe.decide(fit, baseline=[0] * 4, draws=10).policy[:2].tolist() == [1, 0]
+
+
+def test_a_hopeless_baseline_does_not_hold_the_policy_back():
+    """Its values are huge and uncertain, and so is every advantage over it."""
+    source, truth = (
+        ibe.MDP.from_gymnasium("Taxi-v4", discount=1, kwargs={"is_rainy": rainy}) for rainy in (False, True)
+    )
+    fit = ibe.estimate(source, simulate_counts(truth, np.random.default_rng(0), per_pair=3))
+    decision = ibe.decide(fit, baseline=np.full(source.available.shape, 1 / 6), draws=10)
+    assert ibe.evaluate(truth, decision.policy).value > ibe.plan(truth).value - 1
