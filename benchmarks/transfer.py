@@ -32,7 +32,8 @@ def compare(title: str, runs: Iterable[ibe.Case], methods: Methods, score: Calla
     """Print each method's mean `score(case, policy)` over the runs, and that of the truth's own policy."""
     rows = []
     for case in runs:
-        models = {name: ibe.estimate(case.source, **{"counts": case.counts} | how).mdp for name, how in methods.items()}
+        given = {"counts": case.counts, "features": case.features}
+        models = {name: ibe.estimate(case.source, **given | how).mdp for name, how in methods.items()}
         for name, model in (models | {"true model": case.truth}).items():
             rows.append({"method": name, "score": score(case, ibe.plan(model, tolerance=1e-5).policy)})
     table = with_intervals(pd.DataFrame(rows), "score", ["method"], digits)

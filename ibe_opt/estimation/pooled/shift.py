@@ -6,6 +6,7 @@ The log's own evidence sets the variance of each term's prior, so a term that th
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from ibe_opt.arrays import Floats
 from ibe_opt.estimation.pooled.rows import KnownRows
@@ -21,6 +22,8 @@ _LONGEST_STEP, _SHORT_STEP = 0.5, 0.14
 _SHORT_STEPS, _MOST_STEPS = 2, 14
 # The squared length of the last step, in standard errors.
 _SETTLED = 2.0
+# The log odds that the coordinates tell nothing. They are high, since the evidence is taken at fitted variances.
+_DOUBT_OF_COORDINATES = 3.0
 _SAMPLE_ENTRIES = 150_000
 
 
@@ -52,7 +55,16 @@ class Shift:
     def write_mean(self, trust: Floats, mean: Floats) -> None:
         """Fit with each row's counts scaled by `trust` (S·A,), and write every row's m."""
         self._fit(self._counts * trust[self._rows])
-        self._known.run(directions.tilt, self._known.base.data, *self._terms.effects(self.theta), mean)
+        self._known.run(directions.tilt, self._known.base.data, *self._terms.effects(self._averaged()), mean)
+
+    def _averaged(self) -> Floats:
+        """θ, averaged with what it would be if the coordinates told nothing. Their many terms' noise adds up."""
+        chosen, precisions = self._terms.is_geometric, self.precisions
+        columns = np.linalg.solve(self.curvature + np.diag(precisions), np.eye(len(chosen))[:, chosen])
+        pull = np.linalg.solve(columns[chosen], self.theta[chosen])
+        # The Savage–Dickey ratio.
+        evidence = (pull @ self.theta[chosen] + np.linalg.slogdet(columns[chosen] * precisions[chosen])[1]) / 2
+        return self.theta - expit(_DOUBT_OF_COORDINATES - evidence) * columns @ pull
 
     def _fit(self, counts: Floats) -> None:
         total, logs, short_steps = max(counts.sum(), 1e-300), self._log_shares(self.theta), 0

@@ -47,6 +47,8 @@ class Terms:
     columns : (2, distinct products)
         A direction and a function of state.
     column_of, action_of : one for each θ
+    is_geometric
+        The θ that rest on the coordinates.
     along_value
         The θ, if any, that moves all rows towards better or worse outcomes.
     """
@@ -79,10 +81,12 @@ class Terms:
         self._by_probability(known, mdp.active)
         self._by_novelty(start, known.base)
         self._by_stakes(known, stakes, mdp.active)
+        first = len(self._directions)
         self._by_displacement(known, where, mdp.active)
 
         direction_of, state_of, self.action_of = np.array(self._products).T
         self.columns, self.column_of = np.unique([direction_of, state_of], axis=1, return_inverse=True)
+        self.is_geometric = (direction_of >= first) | np.isin(state_of, self._linear + self._smooth)
         self.curves = np.array(self._curves)
         self.directions = np.empty((known.base.nnz, len(self._directions)), np.int8)
         while self._directions:
