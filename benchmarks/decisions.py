@@ -3,7 +3,8 @@
     python -m benchmarks.decisions [suite] [collect] [lake] [buses --data FOLDER] [--old CLONE] [--seeds N]
 
 CLONE is a checkout of version 0.1.0, whose estimator then runs on the same logs. The rivals' settings are chosen in
-hindsight, as the best on the very runs that are reported. Regret is 0 for the optimal policy and 100 for the uniformly
+hindsight, as the best on the very runs that are reported: once for all problems, and once for each.
+Regret is 0 for the optimal policy and 100 for the uniformly
 random one; widths are in the same points. FOLDER holds the files that `benchmarks.transfer` names.
 """
 
@@ -33,8 +34,8 @@ from ibe_opt.planning import action_values
 
 CASES = Path(__file__).parents[1] / "cases"
 RIVALS = {
-    "SPIBB": [Spibb(*keys) for keys in product((1, 3, 10, 20), (0, 3, 10, 30))],
-    "Dirichlet": [DirichletShrinkage(strength) for strength in (1, 3, 10, 20, 50, 150)],
+    "SPIBB": [Spibb(*keys) for keys in product((1, 3, 10, 20), (0, 10, 50, 200))],
+    "Dirichlet": [DirichletShrinkage(strength) for strength in (1, 3, 10, 20, 50, 150, 500)],
 }
 CHANCE_BANDS = (0, 0.6, 0.8, 0.95, 1)
 # Samples for each pair, on average, after each round.
@@ -105,7 +106,11 @@ def _honesty(run: Transfer, decision: ibe.Decision) -> dict[str, Any]:
 
 def report_suite(part: str, runs: pd.DataFrame) -> None:
     best = {name: runs[list(map(repr, settings))].mean().idxmin() for name, settings in RIVALS.items()}
-    methods = [name for name in ("baseline", "0.1.0", *best.values(), "caution 0", "decide") if name in runs]
+    for name, settings in RIVALS.items():
+        own_best = runs.groupby("problem")[list(map(repr, settings))].transform("mean").idxmin(axis=1)
+        runs = runs.assign(**{f"{name}, by problem": [runs.at[row, column] for row, column in own_best.items()]})
+    rivals = [*best.values(), *(f"{name}, by problem" for name in RIVALS)]
+    methods = [name for name in ("baseline", "0.1.0", *rivals, "caution 0", "decide") if name in runs]
     long = runs.melt(["seed", "baseline"], methods[1:], "method", "regret")
     long["over 1 point worse, %"] = 100.0 * (long["regret"] > long["baseline"] + 1)
     by_seed = long.groupby(["seed", "method"], sort=False, as_index=False).mean()

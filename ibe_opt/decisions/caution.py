@@ -11,7 +11,7 @@ import numpy as np
 
 from ibe_opt import entries, planning
 from ibe_opt.arrays import Bools, Floats
-from ibe_opt.decisions.following import chosen, is_random, rule_at, shares
+from ibe_opt.decisions.following import bounded, chosen, is_random, rule_at, shares
 from ibe_opt.errors import SolverError, UnboundedError
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks
@@ -46,9 +46,9 @@ def _stationary(
         mdp = mdp.on_support(options["support"])
     planned = planning.plan(_charged(mdp, charges, ambiguity), ambiguity, **options)
     policy = _mixed(mdp, planned.policy, mdp.terminal, baseline)
-    values, error = mdp.sign * planned.values, planned.error_bound
+    values, ahead, error = mdp.sign * planned.values, mdp.sign * planned.relative_values, planned.error_bound
     for _ in range(_MOST_IMPROVEMENTS):
-        actions, keeps, _ = _improved(nature, values, baseline, charges)
+        actions, keeps, _ = _improved(nature, ahead, baseline, charges)
         # At discount 1 an action that merely ties with the planned one may go round in circles.
         proposal = _mixed(mdp, actions if is_random(baseline) and mdp.discount < 1 else planned.policy, keeps, baseline)
         if np.allclose(proposal, policy, rtol=0, atol=_TIE):
@@ -63,12 +63,14 @@ def _stationary(
         if worth is None or (mdp.sign * worth.values < values - 2 * (error + worth.error_bound)).any():
             break
         policy, values, error = proposal, mdp.sign * worth.values, worth.error_bound
+        ahead = mdp.sign * worth.relative_values
     return policy
 
 
 def _improved(nature: Nature, values: Floats, rule: Any, charges: Floats) -> tuple[Any, Bools, Floats]:
     """One backup: each state's best charged action, whether the baseline's rule is as good, and the new values."""
     mdp, pairs = nature.mdp, np.flatnonzero(nature.mdp.active).astype(np.uint32)
+    values = bounded(values, mdp.expected_rewards)
     if isinstance(nature, StateNature):
         kept = nature.state_values(values, shares(rule, mdp.n_actions))
         best = nature.state_values(values, charges=charges.ravel())

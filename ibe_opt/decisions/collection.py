@@ -75,9 +75,11 @@ def _stakes(mdp: MDP, models: Draws, jobs: int | None) -> tuple[Floats, Any]:
 
 def _deviations(mdp: MDP, current: Follower) -> Floats:
     """σ, in units of the largest outcome. With a horizon, of the steps' mean values."""
-    values = sum(values for _, _, values in current.backups(mdp, mdp.expected_rewards)) / (mdp.horizon or 1)
     kernel = mdp.kernel
-    outcomes = mdp.entry_rewards + mdp.discount * np.asarray(values)[kernel.indices]
+    outcomes = mdp.entry_rewards + mdp.discount * current.ahead()[kernel.indices]
+    # An endless future counts as twice the largest finite one.
+    largest = 2 * np.abs(outcomes).max(where=np.isfinite(outcomes), initial=0.0)
+    outcomes = np.clip(outcomes, -largest, largest)
     outcomes /= np.abs(outcomes).max() or 1.0
     outcomes -= entries.spread(kernel, entries.reduce_rows(kernel, kernel.data * outcomes))
     return np.sqrt(entries.reduce_rows(kernel, kernel.data * outcomes**2))

@@ -41,8 +41,9 @@ class Comparison:
         """
         mdp, follower = self.mdp, Follower(self.mdp, self.baseline)
         estimated, squares = np.zeros((2, mdp.horizon or 1, *mdp.available.shape))
-        for step, worth, _ in follower.backups(mdp, mdp.expected_rewards):
-            estimated[step] = self._advantages(step, worth)
+        for step, worth, values in follower.backups(mdp, mdp.expected_rewards):
+            # Where the baseline loses without end, no change can fall short.
+            estimated[step] = np.where(np.isneginf(values)[:, None], -np.inf, self._advantages(step, worth))
         unit, self._baseline_values = np.abs(mdp.expected_rewards).max() or 1.0, []
         for model, rewards in self.draws.each("Weighing each change"):
             for step, worth, values in follower.backups(model, rewards):

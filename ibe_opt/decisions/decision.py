@@ -91,7 +91,7 @@ def decide(
 def appraise(
     fit: Estimate,
     policy: Any,
-    worth: planning.Evaluation,
+    worth: planning.Evaluation | planning.Plan,
     baseline: Any,
     confidence: float,
     seed: int,
@@ -112,7 +112,7 @@ def _with_caution(
         return intervals.score(gains) > _CLEAR * caution
 
     mdp, baseline = boldest.mdp, comparison.baseline
-    highest = _HIGHEST_CHARGE * (np.abs(boldest.values).max() + np.abs(mdp.expected_rewards).max())
+    highest = _HIGHEST_CHARGE * (np.abs(boldest.relative_values).max() + np.abs(mdp.expected_rewards).max())
     charges = np.minimum(caution * comparison.downside(), highest)
     policy = simplest(cautious_policy(mdp, blocks, baseline, charges, options))
     outcomes = comparison.outcomes(policy)
@@ -131,8 +131,9 @@ def _with_caution(
     return replace(planned, notes=boldest.notes, immovable=boldest.immovable), outcomes
 
 
-def _as_plan(policy: Any, worth: planning.Evaluation) -> planning.Plan:
-    return planning.Plan(policy=policy, **{field.name: getattr(worth, field.name) for field in fields(worth)})
+def _as_plan(policy: Any, worth: planning.Evaluation | planning.Plan) -> planning.Plan:
+    shared = fields(planning.Evaluation)
+    return planning.Plan(policy=policy, **{field.name: getattr(worth, field.name) for field in shared})
 
 
 def _assessed(

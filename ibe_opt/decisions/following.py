@@ -4,15 +4,22 @@ Each solve starts from the values in the estimate. Values are in rewards, and at
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ibe_opt import entries
+from ibe_opt import entries, planning
 from ibe_opt.arrays import Floats
 from ibe_opt.decisions import chains
+from ibe_opt.errors import SolverError
 from ibe_opt.mdp import MDP
+from ibe_opt.parts.rewards import Rewards
+
+# Under `average`: the error allowed, as a share of the rewards, and the rarest move that is kept if that fails.
+_LONG_RUN_ERROR, _RAREST = 1e-7, 1e-8
 
 
 def is_random(policy: Any) -> bool:
@@ -34,6 +41,14 @@ def chosen(rule: Any, by_pair: Floats) -> Floats:
 def shares(rule: Any, n_actions: int) -> Floats:
     """(S, A): the rule as probabilities."""
     return rule if is_random(rule) else 1.0 * (rule[..., None] == np.arange(n_actions))
+
+
+def bounded(values: Floats, rewards: Floats) -> Floats:
+    """Infinite values as huge ones, so that a move of probability 0 adds nothing."""
+    if np.isfinite(values).all():
+        return values
+    endless = chains.ENDLESS * np.abs(rewards).max()
+    return np.nan_to_num(values, posinf=endless, neginf=-endless)
 
 
 def at_initial(mdp: MDP, values: Floats) -> float:
@@ -58,6 +73,8 @@ class Follower:
     def values(self, model: MDP, rewards: Floats) -> Floats:
         """(S,), at the first step. `rewards` are the pairs' means in `model`."""
         mdp = self.mdp
+        if mdp.average:
+            return self._long_run(model, rewards).values
         if mdp.horizon is not None:
             return next(values for step, _, values in self.backups(model, rewards) if step == 0)
         by_state = np.bincount(self._pairs // mdp.n_actions, self._weights * rewards[self._pairs], mdp.n_states)
@@ -71,6 +88,10 @@ class Follower:
             worth = rewards + mdp.discount * (model.kernel @ values)
             return np.asarray(worth * mdp.active).reshape(mdp.available.shape)
 
+        if mdp.average:
+            worth = self._long_run(model, rewards)
+            yield 0, action_values(worth.relative_values), worth.values
+            return
         if mdp.horizon is None:
             values = self.values(model, rewards)
             endless = chains.ENDLESS * np.abs(rewards).max()
@@ -96,6 +117,23 @@ class Follower:
             visits += taken
             present = mdp.discount * (arrivals @ taken)
         return visits
+
+    def ahead(self) -> Floats:
+        """(S,): what a backup in the estimate looks ahead to. With a horizon, the mean over the steps."""
+        mdp = self.mdp
+        if mdp.average:
+            return self._long_run(mdp, mdp.expected_rewards).relative_values
+        return np.asarray(sum(values for _, _, values in self.backups(mdp, mdp.expected_rewards))) / (mdp.horizon or 1)
+
+    def _long_run(self, model: MDP, rewards: Floats) -> planning.Evaluation:
+        model = replace(model, rewards=Rewards(by_pair=rewards), minimises=False)
+        tolerance = _LONG_RUN_ERROR * float(np.abs(rewards).max() or 1.0)
+        with suppress(SolverError):
+            return planning.evaluate(model, self.policy, tolerance=tolerance, jobs=1)
+        # A draw may make an exit so rare that no arithmetic, and no lifetime, can tell it from a closed one.
+        kernel = entries.selected(model.kernel, model.kernel.data > _RAREST)
+        kernel = entries.with_data(kernel, kernel.data / entries.spread(kernel, kernel.sum(axis=1)))
+        return planning.evaluate(model.with_kernel(kernel), self.policy, tolerance=1e3 * tolerance, jobs=1)
 
     def _chain(self, kernel: csr_array) -> csr_array:
         """(S, S), with an empty row for a terminal state. A random policy's row may name a state twice."""

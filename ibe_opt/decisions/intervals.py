@@ -70,6 +70,9 @@ def attainable(mdp: MDP) -> Interval:
     future = steps if mdp.discount == 1 else (1 - mdp.discount**steps) / (1 - mdp.discount)
     if not mdp.active.any():
         return Interval(0.0, 0.0)
+    if mdp.average:
+        each = np.append(mdp.entry_rewards[entries.spread(mdp.kernel, mdp.active)], [0.0] * bool(mdp.terminal.any()))
+        return Interval(float(each.min()), float(each.max()))
     if mdp.rewards.depend_on_pair_alone:
         going_on, last = mdp.expected_rewards[mdp.active], np.zeros(1)
     else:

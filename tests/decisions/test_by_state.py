@@ -28,7 +28,7 @@ def test_the_cautious_mix_is_the_best_once_changes_are_charged():
     boldest = ibe.plan(fit.mdp, BALL).policy
 
     def advantages(model):
-        worth = action_values(model, ibe.evaluate(model, boldest).values)
+        worth = action_values(model, ibe.evaluate(model, baseline).values)
         return worth - worth[:, :1]
 
     shortfalls = np.minimum([advantages(model) - advantages(fit.mdp) for model in fit.draws(10, None)], 0)

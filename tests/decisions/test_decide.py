@@ -252,3 +252,13 @@ def test_a_hopeless_baseline_does_not_hold_the_policy_back():
     fit = ibe.estimate(source, simulate_counts(truth, np.random.default_rng(0), per_pair=3))
     decision = ibe.decide(fit, baseline=np.full(source.available.shape, 1 / 6), draws=10)
     assert ibe.evaluate(truth, decision.policy).value > ibe.plan(truth).value - 1
+
+
+def test_a_trap_that_never_ends_is_avoided_and_stops_nothing():
+    kernel = [[[0.5, 0, 0.5], [0, 0.1, 0.9]], [[0, 1, 0]] * 2, [[0, 0, 1]] * 2]
+    source = ibe.MDP.from_arrays(kernel, costs=[[1, 0.1], [1, 1], [0, 0]], discount=1, terminal=[2], initial=0)
+    fit = ibe.estimate(source, [[[50, 0, 50], [0, 0, 0]], [[0] * 3] * 2, [[0] * 3] * 2])
+    decision = ibe.decide(fit, baseline=[1, 1, 0], draws=20)
+    assert decision.policy[:2].tolist() == [0, 1] and decision.gain == np.inf
+    assert decision.value_interval.low < 2 < decision.value_interval.high < 4
+    assert ibe.collect(fit, 100, draws=4)[0, 0] > 80
