@@ -82,8 +82,8 @@ class Catalogue:
         for cls in dict.fromkeys([*self._namespaces, *classes]):
             if not (inspect.isclass(cls) and issubclass(cls, Method)) or inspect.isabstract(cls):
                 raise InputError(f"{cls!r} is no method. Give a subclass of ibe_opt.Method that has `fit`.")
-            # A user's method wins over a built-in class, so that adding one of ours breaks no plugin.
-            taken = self._classes.get(cls.method_name())
+            # A user's method wins over a built-in class or block, so that adding one of ours breaks no plugin.
+            taken = self._classes.get(cls.method_name()) or self._blocks.get(cls.method_name())
             if cls.method_name() in self.names and not (taken and taken.__module__.startswith("ibe_opt.")):
                 raise InputError(f"A method or block is already named {cls.method_name()}. Rename {cls.__name__}.")
             self._classes[cls.method_name()] = cls

@@ -1,14 +1,15 @@
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from ibe_opt import MDP, Case, Trial, plan
+from ibe_opt import MDP, Case, Method, Trial, plan
 from ibe_opt.environments.simulate import simulate_counts
 from ibe_opt.experiments import contrastive
 from ibe_opt.experiments.baselines import Fqi, Igdf, Iwfqi, QLearning, top_share
 from ibe_opt.solvers.fast.baselines import _shuffle, adam_step, replay_q_learning
+from tests.experiments.helpers import lake
 
 STATES, ACTIONS = 6, 3
 
@@ -113,3 +114,13 @@ def test_q_learning_does_not_take_a_tiny_expected_count_for_a_sample():
     source = MDP.from_arrays(kernel, [[1, 0.9], [0, 0]], discount=0.9, terminal=[1])
     counts = csr_array([[3, 1e-6], [3, 0], [0, 0], [0, 0]])
     assert QLearning().fit(Trial(Case(source, counts), np.random.default_rng(0)))[0] == 0
+
+
+def test_a_users_method_wins_over_a_built_in_block_of_its_name():
+    @dataclass(frozen=True)
+    class Monotone(Method):
+        def fit(self, trial):
+            return trial.source
+
+    rows = lake(methods=["monotone", "source"], seeds=1, options={"methods": [Monotone]})
+    assert rows.groupby(["samples", "radius"])["planned_value"].nunique().max() == 1
