@@ -17,7 +17,8 @@ from ibe_opt.data.moves import Moves, among, determines, distinct
 CHANCE = 1e-3
 # So short a panel cannot give such evidence.
 _FEW_ROWS = 20
-_ENDED = re.compile(r"(?i)done|termin|absorb")
+# Not `biopsy_done` or `undetermined`.
+_ENDED = re.compile(r"(?i)^(is|ep|episode|env|game|task|agent|next|all|[\W_])*done|(?<!de)termin|absorb")
 CUT_SHORT = re.compile(r"(?i)trunc|time.?(out|limit)")
 
 

@@ -11,6 +11,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.errors import InputError, check_choice
 from ibe_opt.mdp import MDP, Support, check_mdp
+from ibe_opt.models.labelled import by_state
 from ibe_opt.parts.labels import Index
 from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, Solvers, checked_ambiguity, choose_nature
 from ibe_opt.planning.best_case import SIDES, Side, opposed
@@ -93,7 +94,7 @@ def worst_case_model(
 
 def _checked_values(mdp: MDP, values: Any) -> Floats:
     check_mdp("mdp", mdp)
-    checked = entries.as_floats("values", values)
+    checked = entries.as_floats("values", by_state("values", values, mdp))
     if checked.shape != (mdp.n_states,) or not np.isfinite(checked[~mdp.terminal]).all():
         raise InputError(
             f"`values` (shape {checked.shape}) must hold a finite number for each of {mdp.n_states} states."

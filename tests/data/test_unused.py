@@ -84,6 +84,7 @@ def test_ordinary_covariates_are_left_out(tmp_path, kind, seed):
     traits = {"male": rng.integers(0, 2, 300), "site": rng.choice(["N", "S"], 300), "alter": rng.integers(20, 90, 300)}
     log = log.assign(**{name: cells[log["id"]] for name, cells in traits.items()})
     log = log.assign(pulse=rng.integers(50, 120, 300), fever=rng.random(300) < 0.1, ill=log["state"] > 2, remark="")
+    log["biopsy_done"] = rng.random(300) < 0.3
     log = log.drop(columns="next_state") if kind == "panel" else log
     log = log.sample(frac=1, random_state=0) if kind == "shuffled" else log
     case = load(tmp_path, f"source: {{{kind.replace('shuffled', 'log')}: log.csv}}", log_csv=text(log))

@@ -1,6 +1,6 @@
 """From a panel's rows, in any order, to the gaps between each id's visits."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -65,6 +65,8 @@ def read_panel(
     if (unseen := table.empty("state") | missing_cells(table, "state", spelt, states)).any():
         timed = ~(unseen & (table.empty("time") | spelt_missing(table, "time", spelt, None)))
         table, unseen = table.select(timed), unseen[timed]
+    ended = [] if model is None else [model.states[at] for at in np.flatnonzero(model.ends)]
+    _check_ends_pay_nothing(table, [*terminal, *ended])
     times = read_times(table, date_format, notes)
     before, after, all_adjacent = _successive(table, times)
     unused.check_panel(table, before, after)
@@ -97,6 +99,19 @@ def read_panel(
     endings = table.only("terminated").select(last) if "terminated" in table else None
     rows = TransitionRows(departures.select(before), table.only("state").select(after), "state", endings=endings)
     return Panel(rows, length, between, None if gaps is None or gaps.is_direct.all() else gaps, final)
+
+
+def _check_ends_pay_nothing(table: Table, terminal: Sequence[str]) -> None:
+    """A row's reward belongs to the move that leaves it, so that of a terminal state's row would vanish."""
+    for name in filter(table.__contains__, ("reward", "cost") if terminal else ()):
+        states = table.coded("state")
+        ends = table.select(states.having(spelling.positions(states.texts, terminal) >= 0))
+        ends = ends.select(~(ends.empty(name) | spelt_missing(ends, name, None, None)))
+        advice = (
+            "Its state is terminal, where nothing is paid. Add it to the row before; or key it by `next_state` in a "
+            f"`{name}s` table, and leave this column out with `columns: {{{name}: null}}`."
+        )
+        ends.refuse(name, ends.numbers(name) != 0, advice)
 
 
 def _final_states(model: ParsedModel, table: Table, before: Ints, after: Ints, ends: str | None) -> list[str]:

@@ -28,7 +28,7 @@ class Gaps:
     is_direct
         The gap is one step, with no row inside it, so its row's reward is that step's.
     is_open
-        The gap ends at a row without a state, known only not to be terminal. Its `after` is its `before`.
+        The gap ends in a state that is known only not to be terminal. Its `after` is its `before`.
     acting
         A row inside the gap whose action all later steps are known to take, or -1.
     is_exact
@@ -128,7 +128,9 @@ class Visits:
             return self._without_between(gaps, start, stop, is_end, notes)
         if unseen := np.count_nonzero(~self.is_seen):
             notes.append(f"{name}: {unseen:,} rows without a state count as steps that nobody observed.")
-        return self._with_recorded_actions(gaps, start, stop, str(between), notes) if several and unseen else gaps
+        if several and unseen:
+            return self._with_recorded_actions(gaps, start, stop, place, str(between), is_end[stop].any(), notes)
+        return gaps
 
     def _elapsed(self, step: Step | None) -> Floats:
         """The steps since each id's first row with a state."""
@@ -177,25 +179,38 @@ class Visits:
             )
         return gaps.select(~is_long)
 
-    def _with_recorded_actions(self, gaps: Gaps, start: Ints, stop: Ints, between: str, notes: list[str]) -> Gaps:
-        """A row without a state may still say what was done, and that outranks `between`."""
+    def _with_recorded_actions(
+        self, gaps: Gaps, start: Ints, stop: Ints, place: Floats, between: str, has_ends: bool, notes: list[str]
+    ) -> Gaps:
+        """A row without a state may still say what was done, and that outranks `between`.
+
+        A gap has one action for all its later steps, so it is cut where that changes. Only an id that has not ended
+        can get so far, and dropping the whole gap would shorten lives.
+        """
         inner: Ints = np.flatnonzero(~self.is_seen & self.has_action)
         gap = np.searchsorted(stop, inner, side="right")
-        within = np.append(np.where(gaps.length > 1, start, len(self.rows)), len(self.rows))[gap] < inner
-        inner, gap = self.rows[inner[within]], gap[within]
-        actions = self.table.coded("action")
-        recorded = actions.codes[inner]
-        stated = actions.codes[gaps.before[gap]] if between == "same" else spelling.positions([between], actions.texts)
-        acting = np.full(len(start), -1)
-        acting[gap] = inner
-
-        def total(marks: Bools) -> Ints:
-            return np.bincount(gap[marks], minlength=len(start))
-
-        is_known = total(recorded == actions.codes[acting[gap]]) >= np.maximum(gaps.length - 1, total(gap >= 0))
-        if (mixed := (total(recorded != stated) > 0) & ~is_known).any():
+        within = np.append(start, len(self.rows))[gap] < inner
+        inner, gap = inner[within], gap[within]
+        step = np.maximum(place[inner] - place[start[gap]], 1).astype(np.int64)
+        rows, gap, step = (part[step < gaps.length[gap]] for part in (self.rows[inner], gap, step))
+        actions, acting, length = self.table.coded("action"), np.full(len(start), -1), gaps.length.copy()
+        stated = actions.codes[gaps.before] if between == "same" else spelling.positions([between], actions.texts)
+        acting[gap[step == 1]] = rows[step == 1]
+        later = np.where(acting >= 0, actions.codes[acting], stated)
+        changes = actions.codes[rows] != later[gap]
+        np.minimum.at(length, gap[changes], step[changes])
+        if between != "same":
+            # That action resumes at the first step without a row. Only a dated end shows that the id got there.
+            own, steps = np.unique([gap, step], axis=1)
+            recorded = np.bincount(own[steps == np.arange(len(own)) - np.searchsorted(own, own) + 1], None, len(start))
+            resumes = (later != stated) & (recorded + 1 < length)
+            length[resumes] = recorded[resumes] + gaps.is_exact
+        if (cut := length < gaps.length).any():
+            fate = "was cut short" if has_ends else "was dropped"
             notes.append(
-                f"{self._where(start, stop, mixed)} was dropped, since its unobserved steps took several actions "
-                f"({np.count_nonzero(mixed):,} in all)."
+                f"{self._where(start, stop, cut)} {fate}, since its action changes at an unobserved step "
+                f"({np.count_nonzero(cut):,} in all)."
             )
-        return replace(gaps, acting=np.where(is_known, acting, -1)).select(~mixed)
+        after, last = (np.where(cut, gaps.before, part) for part in (gaps.after, gaps.last))
+        gaps = replace(gaps, after=after, last=last, length=length, is_open=gaps.is_open | cut, acting=acting)
+        return gaps.select(~cut | has_ends)

@@ -187,3 +187,21 @@ def test_a_cases_certificate_does_not_count_unobserved_steps(tmp_path):
     case = load(tmp_path, TARGET + "confidence: 0.95\ninitial: b", line_csv=LINE, p_csv=panel.to_csv(index=False))
     assert case.counts.sum() == pytest.approx(3998)
     assert ibe.solve(case).certificate.value == pytest.approx(ibe.lower_bound(case.source, None, [0, 0, 0]).value)
+
+
+@pytest.mark.parametrize(("between", "gaps"), [("same", (1,)), ("same", (1, 2, 3)), (0, (1, 2, 3))])
+def test_visits_that_record_only_their_action_do_not_shorten_lives(between, gaps):
+    panel = simulated(KERNEL, 12_000, ends="exact", between=between, gaps=gaps, visits=8)
+    unseen = (np.random.default_rng(1).random(len(panel)) < 0.5) & (panel["time"] > 0) & (panel["state"] < 2)
+    panel.loc[unseen, "state"] = -1
+    counts = counts_from_panel(vague(), panel, method="mle", step=1, ends="exact", between=between, missing=-1)
+    np.testing.assert_allclose(frequencies(counts, 2)[..., 2], KERNEL[:2, :, 2], rtol=0.1)
+
+
+def test_a_gap_is_cut_where_its_unobserved_steps_change_action():
+    panel = pd.DataFrame({"id": 1, "time": [0, 1, 2, 5], "state": [0, -1, -1, 2], "action": [0, 1, 0, -1]})
+    options = {"step": 1, "ends": "exact", "missing": -1}
+    cut = counts_from_panel(vague(), panel, between="same", **options).toarray()
+    assert (cut[0].sum(), cut[:, 2].sum()) == pytest.approx((1, 0))
+    whole = counts_from_panel(vague(), panel.assign(action=[0, -1, -1, -1]), between=0, **options).toarray()
+    assert whole[:, 2].sum() > 0

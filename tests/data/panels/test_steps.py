@@ -135,3 +135,12 @@ def test_a_truth_may_be_an_irregular_panel(tmp_path):
     case = "source: m.csv\nterminal: [off]\ntruth: {panel: p.csv, step: 1, ends: exact}"
     truth = load(tmp_path, case, **files("0 1 3.5", "off")).truth
     assert by_name(truth, truth.kernel) == pytest.approx({("on", "0", "on"): 0.75, ("on", "0", "off"): 0.25})
+
+
+@pytest.mark.parametrize("case", ["source: {panel: p.csv}", "source: m.csv\ntarget: {panel: p.csv}"])
+def test_a_cost_on_the_row_of_a_terminal_state_does_not_vanish(tmp_path, case):
+    case, model = case + "\nterminal: [dead]", "state,next_state,probability\nill,ill,0.5\nill,dead,0.5"
+    panel = "id,time,state,cost\n1,0,ill,1\n1,1,ill,1\n1,2,dead,"
+    assert "line 4: `cost` is '500'. Its state is terminal" in refusal(tmp_path, case, m_csv=model, p_csv=panel + "500")
+    for nothing in ("", "0", "NA"):
+        assert load(tmp_path, case, p_csv=panel + nothing).source.n_states == 2
