@@ -30,6 +30,7 @@ from ibe_opt.data.policies import read_policy
 from ibe_opt.data.reward_layers import RewardTable
 from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP
+from ibe_opt.models.blocks import Interval
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.parts.logged import carrying
 from ibe_opt.parts.rewards import Unlisted
@@ -48,6 +49,7 @@ class Builder(Stages):
     def build(self) -> Case:
         for part in (
             "entries",
+            "intervals",
             "models",
             "reward_table",
             "features",
@@ -72,7 +74,8 @@ class Builder(Stages):
         return replace(
             self.bare_case,
             side_information=tuple(built["side_information"]),
-            ambiguity=tuple(built["ambiguity"]),
+            ambiguity=(*self.intervals, *built["ambiguity"]),
+            nature=self.keys.nature or ("both" if self.intervals else "worst"),
             solver=self.solvers,
             notes=tuple(dict.fromkeys([*self.bare_case.notes, *self.inputs.notes])),
             inputs=tuple(dict.fromkeys(self.inputs.files)),
@@ -115,9 +118,9 @@ class Builder(Stages):
             found.append(messages.Mistake(key, f"{messages.place_of(self.document, [key])}: {message}"))
             self.broken.add(key)
         self.problems += [mistake.message for mistake in found]
-        if self.broken & {"discount", "discount_rate"}:
+        if self.broken & {"discount", "discount_rate", "average"}:
             # The other mistakes can be found at any discount.
-            return keys.model_copy(update={"discount": 0.5})
+            return keys.model_copy(update={"discount": 0.5, "average": False})
         return keys
 
     @stage()
@@ -159,7 +162,10 @@ class Builder(Stages):
         source, truth = self.given_source
         if self.keys.truth is None:
             return truth
-        return sources.read_model(self.keys.truth, self.setting, self.inputs, like=source)
+        truth = sources.read_model(self.keys.truth, self.setting, self.inputs, like=source)
+        if truth.bounds is not None:
+            raise InputError("It has intervals for probabilities, and the truth is one model. Give one within them.")
+        return truth
 
     @stage("truth")
     def models(self) -> tuple[ParsedModel, ParsedModel | None]:
@@ -204,7 +210,7 @@ class Builder(Stages):
             truth = reward_layers.with_rewards(truth, unlisted=self._unlisted(self.keys.truth))
             if self.reward_table is not None:
                 self.inputs.notes.append("The case's rewards or costs replace the source's; the truth keeps its own.")
-        return MDP.from_parsed(truth, self.keys.discount_factor, self.keys.horizon)
+        return self._model(truth)
 
     @stage("target")
     def panel(self) -> Panel | None:
@@ -234,6 +240,23 @@ class Builder(Stages):
         counts = simulate_counts(truth, np.random.default_rng(self.keys.seed), rewards=rewarded, **sizes)
         return Log(counts, counts.rewards)
 
+    def _model(self, parsed: ParsedModel) -> MDP:
+        keys = self.keys
+        return MDP.from_parsed(parsed, None if keys.average else keys.discount_factor, keys.horizon, keys.average)
+
+    @stage("source")
+    def intervals(self) -> Blocks:
+        """The ambiguity that an interval model brings with it."""
+        if (bounds := self.given_source[0].bounds) is None:
+            return ()
+        if self.keys.target is not None or self.keys.truth is not None:
+            raise InputError(
+                "It has intervals for probabilities, and beside a `target` or a `truth` the source must be one model. "
+                "Give one within them, and the intervals as an `interval` block in `side_information` if they hold "
+                "for the target."
+            )
+        return (Interval(*bounds),)
+
     def _unlisted(self, model: schema.Model | None) -> Unlisted | None:
         return (model and model.unlisted_rewards) or self.keys.unlisted_rewards
 
@@ -246,7 +269,7 @@ class Builder(Stages):
         log, truth = self.log, self.models[1]
         also = truth.kernel if truth is not None and self.oracle else None
         parsed = self._rewarded(self.frame, log, also)
-        source = MDP.from_parsed(parsed, self.keys.discount_factor, self.keys.horizon)
+        source = self._model(parsed)
         # A move that will be left out needs no reward.
         if log is not None and self.keys.impossible == "error":
             source.with_kernel(entries.widened(source.kernel, log.counts)).check_rewards()

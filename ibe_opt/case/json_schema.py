@@ -30,11 +30,12 @@ def json_schema() -> dict[str, Any]:
     block = {"$ref": "#/$defs/Block"}
     for name in BLOCK_LISTS:
         case["properties"][name]["anyOf"] = [{"type": "array", "items": block}, block, {"type": "null"}]
+    average = {"required": ["average"], "properties": {"average": {"const": True}}}
     return {
         "$schema": GenerateJsonSchema.schema_dialect,
         **case,
         "title": "ibe-opt case",
         "oneOf": [{"required": ["source"]}, {"required": ["environment"]}],
-        "allOf": [{"oneOf": [{"required": ["discount"]}, {"required": ["discount_rate"]}]}],
+        "allOf": [{"oneOf": [{"required": ["discount"]}, {"required": ["discount_rate"]}, average]}],
         "$defs": definitions,
     }

@@ -43,6 +43,8 @@ class Case:
         Where the case's paths start, and the files of its custom blocks.
     baseline, caution, draws
         The arguments of `decide`; None for its defaults. With `draws` 0, the plan is the plain one.
+    nature
+        The case of the ambiguity that is planned for. `both` plans for the worst, and also values the best.
     simulator, rollouts
         The continuous environment behind a discretised truth, and how many episodes score a policy in it.
     """
@@ -76,3 +78,4 @@ class Case:
     baseline: Any = None
     caution: float | None = None
     draws: int | None = None
+    nature: Literal["worst", "best", "both"] = "worst"

@@ -10,8 +10,8 @@ from ibe_opt.errors import InputError
 
 Overrides = Iterable[str] | Mapping[str, Any]
 BLOCK_LISTS = ("side_information", "ambiguity")
-# Two ways to say one thing, so setting either replaces the other.
-_DISCOUNTS = ("discount", "discount_rate")
+# Ways to say one thing, so setting any replaces the others.
+_DISCOUNTS = ("discount", "discount_rate", "average")
 
 
 def with_overrides(document: Mapping[str, Any], overrides: Overrides) -> Placed:
@@ -21,7 +21,7 @@ def with_overrides(document: Mapping[str, Any], overrides: Overrides) -> Placed:
     """
     changed = Placed(document)
     changes = list(overrides.items() if isinstance(overrides, Mapping) else _parsed(overrides))
-    if any(key in _DISCOUNTS and value is not None for key, value in changes):
+    if any(key in _DISCOUNTS and value is not None and value is not False for key, value in changes):
         for key in _DISCOUNTS:
             changed.pop(key, None)
     for key, value in changes:

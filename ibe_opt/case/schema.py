@@ -227,6 +227,7 @@ class CaseFile(Section):
         None, description="What a reward one step later is worth: 0, or 0.1 to 1. 1 needs terminal states or a horizon."
     )
     discount_rate: Rate | None = Field(None, description="In place of `discount`: 0.035 or 3.5% means 1/1.035 a step.")
+    average: bool = Field(False, description="In place of `discount`: a value is the long-run mean reward a step.")
     horizon: Positive | None = Field(None, description="The number of decisions; infinite if absent.")
     initial: Initial | None = Field(None, description="`uniform`, one state, a map or a table.")
     terminal: LabelList = Field([], description="States worth 0, which are never estimated or perturbed.")
@@ -239,6 +240,9 @@ class CaseFile(Section):
         "error", description="`drop` leaves out, with a note, the logged moves that the side information forbids."
     )
     ambiguity: Blocks = Field([], description="Blocks around the estimate; the plan is for their worst case.")
+    nature: Literal["worst", "best", "both"] | None = Field(
+        None, description="The case of the ambiguity to plan for: `worst` by default. `both` also reports the best."
+    )
     baseline: TableOrPath | None = Field(None, description="The policy in use; by default the source's optimal one.")
     caution: Number | None = Field(
         None,
@@ -266,12 +270,15 @@ class CaseFile(Section):
 
     @property
     def discount_factor(self) -> float:
+        """Under `average`, one that serves to read the parts of a model."""
+        if self.average:
+            return 0.0
         return factor_of(self.discount_rate) if self.discount is None else self.discount
 
 
 def conflicts(given: Mapping[str, Any]) -> list[tuple[str, str]]:
     """The keys that cannot stand together or alone, each with its message."""
-    keys = {key for key, value in given.items() if value is not None}
+    keys = {key for key, value in given.items() if value is not None and value is not False}
     found = [
         (key, f"`{key}` cannot stand beside `{other}`. {advice}")
         for other, key, advice in (
@@ -279,6 +286,9 @@ def conflicts(given: Mapping[str, Any]) -> list[tuple[str, str]]:
             ("environment", "truth", "A built-in environment brings its own truth; keep one."),
             ("rewards", "costs", "Combine them into one table."),
             ("discount", "discount_rate", "Keep one."),
+            ("discount", "average", "Keep one."),
+            ("discount_rate", "average", "Keep one."),
+            ("average", "horizon", "The long-run mean is that of an endless future; keep one."),
         )
         if {key, other} <= keys
     ]
@@ -290,6 +300,6 @@ def conflicts(given: Mapping[str, Any]) -> list[tuple[str, str]]:
         ]
     if not keys & {"source", "environment"}:
         found.append(("source", "`source` is missing. Give the model, or a built-in `environment`."))
-    if not keys & {"discount", "discount_rate"}:
-        found.append(("discount", "`discount` is missing. Add it, or a `discount_rate` such as 3.5%."))
+    if not keys & {"discount", "discount_rate", "average"}:
+        found.append(("discount", "`discount` is missing. Add it, a `discount_rate` such as 3.5%, or `average: true`."))
     return found

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ibe_opt.arrays import Floats
 from ibe_opt.case import schema
@@ -39,6 +40,7 @@ class Described:
     grid: Grid | None = None
     discretised: Any = None
     step: Step | None = None
+    bounds: tuple[csr_array, csr_array] | None = None
 
 
 def read_environment(keys: schema.BuiltIn, setting: Setting) -> tuple[Described, Described]:
@@ -105,7 +107,8 @@ def _from_whole_file(keys: schema.Model, inputs: Inputs) -> Described:
 
         model = read_prism(inputs.path(keys.prism), keys.reward_structure)
         inputs.files.extend(model.paths)
-        return Described(replace(model.parsed, minimises=bool(keys.minimise)), model.features, model.feature_names)
+        parsed = replace(model.parsed, minimises=bool(keys.minimise))
+        return Described(parsed, model.features, model.feature_names, bounds=model.bounds)
     from ibe_opt.data.matrices import read_matrices
 
     given: Any = [keys.matrix] if isinstance(keys.matrix, str) else keys.matrix

@@ -27,6 +27,7 @@ _COMMENTS = {
     "target": "The log from the environment that you plan for.",
     "terminal": "These states have no outgoing row, so the process is taken to end there, at value 0.",
     "discount": "What a reward one step later is worth. Set your own; 1 needs `terminal` states or a `horizon`.",
+    "average": "A value is the long-run mean reward a step.",
     "discount_rate": "The rate for one step: a reward one step later is worth 1 / (1 + rate).",
 }
 _MORE = {

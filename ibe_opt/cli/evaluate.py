@@ -90,6 +90,7 @@ def _headers(
     metavar="TEXT",
     help="A spelling of a missing state or action in the episodes. Repeatable; '' alone makes NA and the like labels.",
 )
+@options.nature
 @options.as_json
 @options.case_request
 def command(

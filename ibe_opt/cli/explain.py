@@ -7,6 +7,7 @@ from ibe_opt.cli import options, terminal
 
 @click.command(short_help="Show one pair's source, counts, estimate and worst case side by side.")
 @options.pair("The labels of the state and the action.", required=True)
+@options.nature
 @options.as_json
 @options.case_request
 def command(request: options.Request, pair: tuple[str, str], as_json: bool) -> None:

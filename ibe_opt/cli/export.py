@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from ibe_opt.pipeline import Run
 
-_NEGATED = "An .mps file can only minimise, so its optimum is minus the worst-case cost. An .lp file keeps the sign."
+_NEGATED = "An .mps file can only minimise, so its optimum is minus the {}. An .lp file keeps the sign."
 
 
 @click.command(short_help="Write the estimation NLP or the worst-case LP for another solver.")
@@ -30,6 +30,7 @@ _NEGATED = "An .mps file can only minimise, so its optimum is minus the worst-ca
     metavar="PATH",
     help="The file, whose suffix chooses the format: .nl, .lp or .mps.",
 )
+@options.nature
 @options.case_request
 def command(request: options.Request, problem: str, pair: tuple[str, str] | None, output: Path) -> None:
     """Write one of CASE's optimisation problems, and print the files' names.
@@ -60,8 +61,9 @@ def command(request: options.Request, problem: str, pair: tuple[str, str] | None
         written = folder.save(lambda draft: export(build(run, indices), draft))
     for file in written:
         terminal.show(str(file))
-    negated = output.suffix.lower() == ".mps" and run.case.source.minimises
-    terminal.tell_notes(run.case_notes + [ORACLE] * run.case.oracle + [_NEGATED] * negated)
+    negated = output.suffix.lower() == ".mps" and run.case.source.minimises != (run.nature == "best")
+    optimum = "best-case value" if run.nature == "best" else "worst-case cost"
+    terminal.tell_notes(run.case_notes + [ORACLE] * run.case.oracle + [_NEGATED.format(optimum)] * negated)
 
 
 def _estimation_model(run: Run, pair: tuple[int, int] | None) -> pyo.ConcreteModel:
@@ -83,4 +85,6 @@ def _worst_case_model(run: Run, pair: tuple[int, int] | None) -> pyo.ConcreteMod
             "Add one, such as with --set 'ambiguity=[total_variation: {radius: 0.1}]'."
         )
     values = run.next_values(run.target_plan)
-    return worst_case_model(run.mdp, run.ambiguity, pair=pair, values=values, support=run.case.support)
+    return worst_case_model(
+        run.mdp, run.ambiguity, pair=pair, values=values, nature=run.nature, support=run.case.support
+    )

@@ -46,6 +46,12 @@ jobs = click.option("--jobs", "-j", type=int, callback=_applied_jobs, metavar="N
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run the parallel work on this Dask cluster.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
+nature = click.option(
+    "--nature",
+    type=click.Choice(["worst", "best", "both"]),
+    help="The case of the ambiguity to take; `both` adds the best to the worst.",
+)
+
 
 def out(help: str, *, required: bool = False) -> Callable[[Command], Command]:
     folder = click.Path(file_okay=False, path_type=Path)
@@ -96,8 +102,9 @@ def case_request(command: Callable[..., None]) -> Callable[..., None]:
     @scheduler
     @wraps(command)
     def gathering(**given: Any) -> None:
-        if (level := given.pop("confidence", None)) is not None:
-            given["overrides"] += (f"confidence={level}",)
+        for key in ("confidence", "nature"):
+            if (value := given.pop(key, None)) is not None:
+                given["overrides"] += (f"{key}={value}",)
         command(Request(*(given.pop(field.name) for field in fields(Request))), **given)
 
     return gathering

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 @click.command(short_help="Say whether to switch policy, what that gains, and how sure it is.")
 @options.out("Write report.html, policy.csv, the other tables and run.json here.")
 @options.confidence("Of the intervals, 0.95 by default. Stating it also certifies a bound on the value.")
+@options.nature
 @options.as_json
 @options.case_request
 def command(request: options.Request, out: Path | None, as_json: bool) -> None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ibe_opt.arrays import Bools, Floats
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import InputError, suggestion
 from ibe_opt.parts.labels import Index, Labels
 from ibe_opt.parts.rewards import Rewards
@@ -30,6 +30,8 @@ class ParsedModel:
         In the user's sign: costs where `minimises` is set. None if the file states none.
     locate
         Where a pair is written, such as "model.csv, line 3", to open a message.
+    named
+        Sets of states, such as PRISM's labels, whose names may stand for them in `initial` and `terminal`.
     """
 
     kernel: csr_array
@@ -41,6 +43,7 @@ class ParsedModel:
     terminal: Bools | None = None
     notes: tuple[str, ...] = ()
     locate: Callable[[int], str] | None = None
+    named: Mapping[str, Ints] | None = None
 
     @classmethod
     def of(cls, mdp: MDP) -> ParsedModel:
@@ -68,8 +71,32 @@ class ParsedModel:
 
     def ending(self, initial: Any, terminal: Any) -> ParsedModel:
         """With another initial distribution, if one is given, and further terminal states."""
+        if self.named:
+            initial, terminal = self._spelt_out(self.named, initial, terminal)
         start, ends = by_label(initial, terminal, self.states)
         return replace(self, initial=self.initial if initial is None else start, terminal=self.ends | ends)
+
+    def _spelt_out(self, named: Mapping[str, Ints], initial: Any, terminal: Any) -> tuple[Any, Any]:
+        """Replace each set's name by its states, which share its initial probability evenly."""
+
+        def members(key: str, name: object, required: bool = True) -> list[str]:
+            if name in named:
+                return self.states.take(named[str(name)]).tolist()
+            if required and not str(name)[:1].isdigit():
+                raise InputError(f"`{key}`: There is no state or label {name!r}. {suggestion(str(name), list(named))}")
+            return [str(name)]
+
+        if isinstance(terminal, list):
+            required = not isinstance(terminal, IfPresent)
+            terminal = type(terminal)(state for name in terminal for state in members("terminal", name, required))
+        if isinstance(initial, dict) and not isinstance(initial, InitialTable):
+            shares: dict[str, float] = {}
+            for name, share in initial.items():
+                if not (states := members("initial", name)):
+                    raise InputError(f"`initial`: No state has the label {name!r}. Name another.")
+                shares |= {state: shares.get(state, 0.0) + share / len(states) for state in states}
+            initial = shares
+        return initial, terminal
 
 
 class InitialTable(dict[str, float]):

@@ -1,4 +1,4 @@
-"""PRISM's explicit models: Markov chains in discrete time, and MDPs."""
+"""PRISM's explicit models: Markov chains in discrete time and MDPs, with probabilities or intervals."""
 
 import re
 from dataclasses import dataclass, replace
@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.compute as pc
+from scipy.sparse import csr_array
 
 from ibe_opt import limits
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data import arrow
 from ibe_opt.data.parsed_model import ParsedModel
-from ibe_opt.data.prism_files import Part, read_export, values
+from ibe_opt.data.prism_files import Part, read_export, values, with_cells
 from ibe_opt.data.table import Table
 from ibe_opt.data.transitions import merged, sorted_with_order
 from ibe_opt.errors import InputError
@@ -20,16 +21,23 @@ from ibe_opt.parts.reward_rules import followed
 from ibe_opt.parts.rewards import Rewards
 
 _EXPORT = "Export a DTMC or an MDP as explicit files."
+# PRISM rounds the bounds that it writes.
+_ROUNDED = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class PrismModel:
-    """`features` are the variables of the `.sta` file."""
+    """`features` are the variables of the `.sta` file.
+
+    An interval model has `bounds`, the lower and the upper, and its kernel is the row that lies equally far along all
+    of its intervals.
+    """
 
     parsed: ParsedModel
     paths: tuple[Path, ...]
     features: Floats | None = None
     feature_names: tuple[str, ...] = ()
+    bounds: tuple[csr_array, csr_array] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,40 +63,62 @@ def read_prism(path: Path, structure: str | None = None) -> PrismModel:
     """`structure` is the name of the reward structure to use, or its number from 1."""
     export = read_export(path)
     _check_kind(export.parts["tra"])
-    table, starts, states = _entries(export.parts["tra"], "next_state", "probability", "action")
+    transitions = export.parts["tra"]
+    if has_intervals := bool(arrow.bools(pc.match_substring(transitions.lines, "[")).any()):
+        closed_up = pc.replace_substring_regex(transitions.lines, r"\[\s*(\S+?)\s*,\s*(\S+?)\s*\]", r"[\1,\2]")
+        transitions = replace(transitions, lines=closed_up)
+    table, starts, states = _entries(transitions, "next_state", "probability", "action")
     limits.check_model_size(states, 1, len(table))
     others = [other.name for other in export.paths[1:]]
     notes = [f"{path} was read with {', '.join(others)}."] if others else []
     choices = _choices(table, states, notes)
     limits.check_model_size(states, len(choices.actions))
     pairs, arrivals = choices.pairs(table, states), _indices(table, "next_state", states)
-    probability = values(table, "probability", negative=False)
+    shape, bounds = (states * len(choices.actions), states), None
+    if has_intervals:
+        lower, probability, upper = _intervals(table, pairs)
+        bounds = merged(pairs, arrivals, lower, None, shape)[0], merged(pairs, arrivals, upper, None, shape)[0]
+    else:
+        probability = values(table, "probability", negative=False)
     table.refuse("probability", probability > 1.01, f"That is a rate, as in a CTMC. {_EXPORT}")
-    kernel, _ = merged(pairs, arrivals, probability, None, (states * len(choices.actions), states))
+    kernel, _ = merged(pairs, arrivals, probability, None, shape)
+    labels = _labels(export.parts["lab"], states) if "lab" in export.parts else {}
+    first = labels.get("init", _indices(starts, "next_state", states))
     parsed = ParsedModel(
         kernel,
         Labels("state", states),
         choices.actions,
-        initial=_initial(_indices(starts, "next_state", states), export.parts.get("lab"), states),
+        initial=np.bincount(first, minlength=states) / len(first) if len(first) else None,
         notes=tuple(notes),
         locate=lambda pair: table.locate(np.argmax(pairs == pair)),
+        named=labels,
     )
     if parts := _chosen(export.structures, structure, path):
         parsed = _rewarded(parsed, parts, choices, "choice" in table, pairs * states + arrivals, probability)
     variables = _variables(export.parts["sta"], states) if "sta" in export.parts else (None, ())
-    return PrismModel(parsed, tuple(export.paths), *variables)
+    return PrismModel(parsed, tuple(export.paths), *variables, bounds)
+
+
+def _intervals(table: Table, pairs: Ints) -> tuple[Floats, Floats, Floats]:
+    """Each line's lower bound, its probability in a row that totals 1, and its upper bound. A number is both bounds."""
+    cells, ends = table.column("probability"), []
+    for kept in (r"\1", r"\2"):
+        end = pc.replace_substring_regex(cells, r"^\[([^,]+),([^,]+)\]$", kept)
+        ends.append(values(with_cells(table, "probability", end), "probability", negative=False))
+    lower, upper = ends
+    table.refuse("probability", (lower > upper) | (upper > 1 + _ROUNDED), "Give [lower,upper], in order and up to 1.")
+    least, most = (np.bincount(pairs, end)[pairs] for end in ends)
+    advice = "No probabilities within this choice's intervals total 1. Widen them."
+    table.refuse("probability", (least > 1 + _ROUNDED) | (most < 1 - _ROUNDED), advice)
+    share = np.divide(1 - least, most - least, out=np.zeros(len(pairs)), where=most > least).clip(0, 1)
+    return lower, lower + share * (upper - lower), upper
 
 
 def _check_kind(part: Part) -> None:
     """Refuse the models of other kinds that PRISM exports under the same suffix."""
     named = re.search(r"^# Transitions \((\w+)\)$", "\n".join(part.comments), re.MULTILINE)
     kind = named[1] if named else "POMDP" if re.fullmatch(r"\d+( \d+){3}", part.header) else "MDP"
-    if any("[" in line for line in part.lines[:10].to_pylist()):
-        raise InputError(
-            f"{part.path} has intervals for probabilities. Give one model within them as the source, and the "
-            "intervals as tables of an `interval` block."
-        )
-    if kind not in ("DTMC", "MDP"):
+    if kind not in ("DTMC", "MDP", "IDTMC", "IMDP"):
         raise InputError(f"{part.path} holds a model of the type {kind}. {_EXPORT}")
 
 
@@ -206,13 +236,14 @@ def _matching_lines(table: Table, rewarded: Ints, keys: Ints) -> Ints:
     return matching
 
 
-def _initial(starts: Ints, labels: Part | None, states: int) -> Floats | None:
-    """Uniform over the states that are labelled `init`, or else over `starts`."""
-    if labels is not None and (init := re.search(r'([0-9]+)="init"', labels.header)):
-        table = replace(labels, lines=pc.replace_substring_regex(labels.lines, r"\s*:[0-9\s]*$", "")).table(["state"])
-        starts = _indices(table, "state", states)
-        starts = starts[arrow.bools(pc.match_substring_regex(labels.lines, rf":.*\b{init[1]}\b"))]
-    return np.bincount(starts, minlength=states) / len(starts) if len(starts) else None
+def _labels(part: Part, states: int) -> dict[str, Ints]:
+    """The states that have each label."""
+    table = replace(part, lines=pc.replace_substring_regex(part.lines, r"\s*:[0-9\s]*$", "")).table(["state"])
+    listed = _indices(table, "state", states)
+    return {
+        name: listed[arrow.bools(pc.match_substring_regex(part.lines, rf":.*\b{number}\b"))]
+        for number, name in re.findall(r'([0-9]+)="([^"]+)"', part.header)
+    }
 
 
 def _variables(part: Part, states: int) -> tuple[Floats, tuple[str, ...]]:

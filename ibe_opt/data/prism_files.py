@@ -146,5 +146,10 @@ def values(table: Table, column: str, *, negative: bool = True) -> Floats:
         return table.numbers(column, negative=negative)
     above = pc.replace_substring_regex(cells, "/[1-9][0-9]*$", "")
     below = pc.replace_substring_regex(pc.replace_substring_regex(cells, "^[^/]*$", "1"), "^.*/", "")
-    parts = replace(table.only(), cells={column: above}, records=None, locate_record=table.locate)
-    return parts.numbers(column, negative=negative) / replace(parts, cells={column: below}).numbers(column)
+    top, bottom = (with_cells(table, column, part) for part in (above, below))
+    return top.numbers(column, negative=negative) / bottom.numbers(column)
+
+
+def with_cells(table: Table, column: str, cells: arrow.Column) -> Table:
+    """A table of one column, whose errors name the lines of `table`."""
+    return replace(table.only(), cells={column: cells}, records=None, locate_record=table.locate)

@@ -8,7 +8,7 @@ That matters most where the evidence is weak. So a gain that lies z standard dev
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from ibe_opt import entries
 from ibe_opt.arrays import Floats
@@ -16,6 +16,8 @@ from ibe_opt.decisions.draws import Draws
 from ibe_opt.mdp import MDP
 
 _SELECTION, _GAIN_WIDENING, _VALUE_WIDENING = 0.6, 1.25, 1.1
+# No model earns more certainty than this.
+_SLIGHTEST = 1e-3
 
 
 class Interval(NamedTuple):
@@ -61,6 +63,11 @@ def score(gains: Floats) -> float:
 
 
 def _probit(gains: Floats) -> float:
+    """Of the chance that one more draw is positive. Too few draws cannot show a small chance, so Student's is used."""
+    count = len(gains)
+    if np.isfinite(gains).all() and not _has_tails(count, 0.95):
+        share = stdtr(count - 1, score(gains) / np.sqrt(1 + 1 / count))
+        return float(ndtri(np.clip(share, _SLIGHTEST, 1 - _SLIGHTEST)))
     return float(ndtri(chance((np.sign(gains) + 1).sum() / 2, len(gains))))
 
 

@@ -166,6 +166,7 @@ class QLearning(Method):
     def fit(self, trial: Trial) -> Ints:
         from ibe_opt.solvers.fast.baselines import replay_q_learning
 
+        trial.source.refuse_average("`q_learning`")
         mdp, counts = centered(trial.source, trial.counts)
         limits.check_size("Samples for q_learning", counts.sum(), limits.MAX_REPLAYED, "Use fewer, or leave it out.")
         if (counts % 1).any():

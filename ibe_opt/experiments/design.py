@@ -165,6 +165,8 @@ class _ScenarioBuilder:
             self.inputs.files.extend(case.inputs)
             self.inputs.notes.extend(case.notes)
             try:
+                if case.nature != "worst":
+                    raise InputError("An experiment's radii are worst cases. Remove the case's `nature` or intervals.")
                 sampler, scales = sampler_for(case, keys.samples, keys.holdout), yardsticks(case, keys.radii)
             except InputError as error:
                 raise InputError(f"{place_of(self.written.document, [])}: {error}") from error

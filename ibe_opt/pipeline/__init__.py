@@ -29,4 +29,4 @@ def assess(
     run = Run(case, jobs, scheduler)
     evaluation = run.evaluate(run.mdp, policy, run.ambiguity)
     certificate = run.certificate(policy, policy_from_log=policy_from_log)
-    return Assessment(run, evaluation, certificate, score(run, policy), run.appraisal(policy, evaluation))
+    return Assessment(run, evaluation, certificate, score(run, policy), run.appraisal(policy, evaluation), policy)

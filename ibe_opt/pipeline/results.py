@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from ibe_opt import planning
 from ibe_opt.arrays import Floats
 from ibe_opt.case.model import Case
+from ibe_opt.errors import UnboundedError
 from ibe_opt.mdp import MDP
 from ibe_opt.pipeline.run import Run
 from ibe_opt.pipeline.scoring import Score
@@ -37,6 +38,8 @@ class Assessment:
         Where the case knows the true target.
     decision
         With draws: the value and the gain to expect in the true target, with their intervals.
+    given
+        The policy, if it was given and not planned.
     """
 
     run: Run
@@ -44,6 +47,7 @@ class Assessment:
     certificate: Certificate | None
     truth: Score | None
     decision: Decision | None = None
+    given: Any = field(default=None, repr=False)
 
     @property
     def case(self) -> Case:
@@ -81,6 +85,23 @@ class Assessment:
     @property
     def oracle(self) -> bool:
         return self.case.oracle
+
+    @cached_property
+    def best_case(self) -> planning.Evaluation | planning.Plan | None:
+        """Under `nature: both`: the best case of a given policy, or the best plan for it. None if that is unbounded."""
+        if not self.has_both_cases:
+            return None
+        run = replace(self.run, case=replace(self.case, nature="best"))
+        try:
+            if self.given is None:
+                return run.plan(self.mdp, self.run.ambiguity)
+            return run.evaluate(self.mdp, self.given, self.run.ambiguity)
+        except UnboundedError:
+            return None
+
+    @property
+    def has_both_cases(self) -> bool:
+        return self.case.nature == "both" and bool(self.case.ambiguity)
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
@@ -125,6 +146,13 @@ class Assessment:
         }
         if self.decision is not None:
             result["expected"] = self.decision.to_dict()
+        if mdp.average:
+            result["average"] = True
+        if self.run.nature == "best":
+            result["nature"] = "best"
+        if self.has_both_cases:
+            best = self.best_case
+            result["best_case"] = best and {"value": best.value + 0.0, "error_bound": best.error_bound}
         if self.case.step is not None:
             result["step"] = self.case.step
         if self.truth is not None:

@@ -12,10 +12,11 @@ from scipy.sparse import csr_array
 from ibe_opt import planning, progress
 from ibe_opt.arrays import Floats
 from ibe_opt.case.model import Case
-from ibe_opt.errors import IbeOptError, InputError, UnboundedError
+from ibe_opt.errors import IbeOptError, InputError, UnboundedError, check_choice
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks, SideInformation, bind_blocks
 from ibe_opt.parallel import worker_count
+from ibe_opt.planning.best_case import Side
 
 if TYPE_CHECKING:
     from ibe_opt.decisions import Decision
@@ -48,6 +49,12 @@ class Run:
         if not isinstance(self.case, Case):
             raise InputError(f"`case` is a {type(self.case).__name__}. Give a Case, such as from load_case(path).")
         worker_count(self.jobs)
+        check_choice("nature", self.case.nature, ("worst", "best", "both"))
+
+    @property
+    def nature(self) -> Side:
+        """The case of the ambiguity that is planned for."""
+        return "best" if self.case.nature == "best" and self.case.ambiguity else "worst"
 
     @property
     def estimation_options(self) -> dict[str, Any]:
@@ -99,9 +106,13 @@ class Run:
         return self.decide(self.estimate, self.ambiguity) if self.has_draws and self.estimate else None
 
     def decide(self, fit: Estimate, ambiguity: Blocks) -> Decision:
-        from ibe_opt.decisions import DEFAULT_CAUTION, decide
+        from ibe_opt.decisions import DEFAULT_CAUTION, appraise, decide
 
         case = self.case
+        if self.nature == "best":
+            # Caution has no place in a plan that counts on the best case.
+            plan = self.plan(fit.mdp, ambiguity)
+            return appraise(fit, plan.policy, plan, self.baseline, self.test_confidence, case.seed, case.draws)
         caution = DEFAULT_CAUTION if case.caution is None else case.caution
         options = {"draws": case.draws, "tolerance": case.tolerance, "jobs": self.jobs, **self.planning_options}
         return decide(fit, ambiguity, self.baseline, caution, self.test_confidence, case.seed, **options)
@@ -140,7 +151,7 @@ class Run:
         """The case's ambiguity. A set that measures by optimal values takes the source's, whatever it surrounds."""
 
         def on_source(block: SideInformation) -> SideInformation:
-            values = cache(lambda: self.source_plan.values)
+            values = cache(lambda: self.source_plan.relative_values)
             (bound,) = bind_blocks("ambiguity", block, self.case.source, values)
             return bound if values.cache_info().misses else block
 
@@ -186,22 +197,27 @@ class Run:
             notes.append("There is no `target` to estimate, so `side_information` is not used.")
         if (case.counts is None or case.method != "pooled") and (case.caution or case.draws):
             notes.append("`caution` and `draws` are not used: they need a `target` and `method: pooled`.")
+        if self.nature == "best" and case.caution:
+            notes.append("`caution` is not used under `nature: best`.")
+        if case.nature != "worst" and not case.ambiguity:
+            notes.append("`nature` is not used: there is no `ambiguity` for it to choose from.")
         if self.scheduler is not None and (self.estimate is None or self.estimate.solver != "ipopt"):
             notes.append("`scheduler` is not used: only estimation by Ipopt runs on a cluster.")
         return notes
 
     def plan(self, mdp: MDP, ambiguity: Blocks = ()) -> planning.Plan:
-        return planning.plan(mdp, ambiguity, tolerance=self.case.tolerance, jobs=self.jobs, **self.planning_options)
+        options = {"tolerance": self.case.tolerance, "jobs": self.jobs, **self.planning_options}
+        return planning.plan(mdp, ambiguity, nature=self.nature, **options)
 
     def evaluate(self, mdp: MDP, policy: Any, ambiguity: Blocks = ()) -> planning.Evaluation:
         options = {"tolerance": self.case.tolerance, "jobs": self.jobs, **self.planning_options}
-        return planning.evaluate(mdp, policy, ambiguity, **options)
+        return planning.evaluate(mdp, policy, ambiguity, nature=self.nature, **options)
 
     def next_values(self, plan: planning.Plan) -> Floats:
         """(S,): the values that the first decision of `plan` looks ahead to."""
         horizon = plan.mdp.horizon
         if horizon is None:
-            return plan.values
+            return plan.relative_values
         if horizon == 1:
             return np.zeros(plan.mdp.n_states)
         return self.evaluate(replace(plan.mdp, horizon=horizon - 1), plan.policy[1:], self.ambiguity).values

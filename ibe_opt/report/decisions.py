@@ -26,7 +26,7 @@ def planned_rows(solution: Solution, next_values: Floats, pairs: Ints, policy: A
     run = solution.run
     if not run.ambiguity:
         return run.mdp.kernel[pairs]
-    options = {"pairs": pairs, "policy": policy, **run.planning_options}
+    options = {"pairs": pairs, "policy": policy, "nature": run.nature, **run.planning_options}
     return planning.worst_case(run.mdp, next_values, run.ambiguity, **options)[pairs]
 
 
@@ -88,7 +88,7 @@ class Changes:
     @cached_property
     def gains(self) -> Floats:
         """What one decision by the old action would lose, as planned; 0 within the error bound. Not for horizons."""
-        solution, values = self.solution, self.solution.values
+        solution, values = self.solution, self.solution.plan.relative_values
         if not len(self.states):
             return np.zeros(0)
         weights = shares(rule_at(self.before, 0)[self.states], solution.mdp.n_actions)
@@ -96,6 +96,8 @@ class Changes:
         pairs = self.states[places] * solution.mdp.n_actions + actions
         worth = pair_values(solution, values, pairs, planned_rows(solution, values, pairs, self.before))
         old = np.bincount(places, weights[places, actions] * worth)
+        # Under `average` a backup adds one step's mean to the relative values.
+        old -= solution.values[self.states] if solution.mdp.average else 0.0
         gains = solution.mdp.sign * (values[self.states] - old)
         return np.where(gains > 2 * solution.error_bound + 1e-12 * np.abs(old), gains, 0.0)
 

@@ -15,6 +15,7 @@ from ibe_opt.report.experiment_figures import MOST_PANELS, Gallery, figure_names
 from ibe_opt.report.figures import number
 from ibe_opt.report.page import render
 from ibe_opt.report.plots import rendered
+from ibe_opt.report.summary import describe_criterion
 
 _MOST_LISTED = 20
 
@@ -75,7 +76,7 @@ def _facts(gallery: Gallery) -> list[tuple[str, str]]:
     stage = design.scenarios[0].stage
     source = stage.case.source
     return [
-        ("Model", f"{source.n_states:,} states, {source.n_actions:,} actions, discount {source.discount:g}"),
+        ("Model", f"{source.n_states:,} states, {source.n_actions:,} actions, {describe_criterion(source)}"),
         ("Data", f"{stage.sampler} Every method gets the same data for a seed."),
         (gallery.unit.capitalize(), _brief(stage.sampler.sizes)),
         *([("Radii", _brief(design.keys.radii))] if design.keys.radii else []),

@@ -16,7 +16,7 @@ from ibe_opt.report.figures import Excerpt, chance, number
 from ibe_opt.report.summary import baseline_name, describe_blocks, value_noun
 from ibe_opt.report.tables import actions_named, largest, named
 
-_PROBABILITIES = ("source", "smoothed", "frequency", "estimate", "worst_case", "truth")
+_PROBABILITIES = ("source", "smoothed", "frequency", "estimate", "worst_case", "best_case", "truth")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +66,10 @@ class Explanation:
     @property
     def nature_moves(self) -> float | None:
         """The total variation between the worst case and the planned row; None without ambiguity."""
-        if "worst_case" not in self.columns:
+        if (chosen := self.columns.get(f"{self.solution.run.nature}_case")) is None:
             return None
         planned = self.columns.get("estimate", self.columns["source"])
-        return float(np.abs(self.columns["worst_case"] - planned).sum() / 2)
+        return float(np.abs(chosen - planned).sum() / 2)
 
     @property
     def contradictions(self) -> list[str]:
@@ -86,7 +86,8 @@ class Explanation:
         rows += [("Contradiction", text) for text in self.contradictions]
         if self.nature_moves is not None:
             ambiguity = ", ".join(describe_blocks(self.solution.case.ambiguity).values())
-            rows.append(("Worst case", f"moves {number(self.nature_moves, 4)} of the probability, under {ambiguity}"))
+            name = f"{self.solution.run.nature.capitalize()} case"
+            rows.append((name, f"moves {number(self.nature_moves, 4)} of the probability, under {ambiguity}"))
         if (decision := self.solution.decision) is not None:
             baseline = baseline_name(self.solution.case)
             if not np.isnan(share := decision.chance_better[self.state]):
@@ -117,7 +118,7 @@ class Explanation:
         shown = largest(np.where(self.actions == self.chosen, np.inf, mdp.sign * self.action_values), most)
         actions = self.actions[shown]
         columns: dict[str, Any] = {"Action": actions_named(self.solution.case, actions)}
-        columns[f"{value_noun(mdp).capitalize()} if taken"] = self.action_values[shown]
+        columns[f"{'relative ' * mdp.average}{value_noun(mdp)} if taken".capitalize()] = self.action_values[shown]
         if self.solution.estimate is not None:
             columns["Samples"] = self.samples[actions]
         rule = shares(rule_at(self.solution.policy, 0)[self.state : self.state + 1], mdp.n_actions)[0, actions]
@@ -164,7 +165,7 @@ def explain(solution: Solution, state: int, action: int) -> Explanation:
         named_blocks = zip(estimate.binding.items(), case.side_information, strict=True)
         binding = {name: bool(binds.flat[pair]) for (name, binds), block in named_blocks if block.applies(mdp)[pair]}
     if case.ambiguity:
-        rows["worst_case"] = planned[pairs == pair]
+        rows[f"{solution.run.nature}_case"] = planned[pairs == pair]
     if case.truth is not None and case.truth.active[pair]:
         rows["truth"] = case.truth.kernel[[pair]]
     successors = np.unique(np.concatenate([row.indices for row in rows.values()]))
@@ -172,7 +173,7 @@ def explain(solution: Solution, state: int, action: int) -> Explanation:
     columns["cost" if mdp.minimises else "reward"] = mdp.sign * mdp.rewards.at(
         np.full(len(successors), pair), successors
     )
-    columns[f"next_{value_noun(mdp)}"] = next_values[successors]
+    columns[f"next_{'relative_' * mdp.average}{value_noun(mdp)}"] = next_values[successors]
     values = pair_values(solution, next_values, pairs, planned)
     return Explanation(solution, pair, successors, columns, actions, values, binding)
 

@@ -75,7 +75,7 @@ def _comparison(changes: Changes) -> Excerpt:
     model = "source" if solution.estimate is None else "estimate"
     rows: dict[str, tuple[object, object]] = {}
     if run.ambiguity:
-        rows[f"Worst-case {noun} around the {model}"] = shown(solution.value), value(old, True)
+        rows[f"{run.nature.capitalize()}-case {noun} around the {model}"] = shown(solution.value), value(old, True)
     rows[f"{noun.capitalize()} in the {model}"] = (
         value(solution.policy, False) if run.ambiguity else shown(solution.value),
         value(old, False),

@@ -25,12 +25,21 @@ def value_noun(mdp: MDP) -> str:
     return "cost" if mdp.minimises else "value"
 
 
+def each_step(mdp: MDP) -> str:
+    """What follows a figure that is a mean and not a total."""
+    return " a step" if mdp.average else ""
+
+
+def describe_criterion(mdp: MDP) -> str:
+    return "long-run mean a step" if mdp.average else f"discount {1 - significant([1 - mdp.discount], 5)[0]:.15g}"
+
+
 def describe_model(mdp: MDP) -> str:
     ends = np.count_nonzero(mdp.terminal)
     parts = [
         counted(mdp.n_states, "state") + (f" ({ends:,} terminal)" if ends else ""),
         counted(mdp.n_actions, "action"),
-        f"discount {1 - significant([1 - mdp.discount], 5)[0]:.15g}",
+        describe_criterion(mdp),
     ]
     if mdp.horizon is not None:
         parts.append(f"horizon {mdp.horizon:,}")
@@ -136,7 +145,8 @@ def planned_value(result: Assessment) -> tuple[str, str]:
     """The name of `result.value`, and what it means."""
     noun, model = value_noun(result.mdp), "source" if result.estimate is None else "estimate"
     if result.case.ambiguity:
-        return f"Worst-case {noun}", f"over the ambiguity around the {model}; the target may lie outside it"
+        side = result.run.nature.capitalize()
+        return f"{side}-case {noun}", f"over the ambiguity around the {model}; the target may lie outside it"
     return f"{'Expected' if result.estimate is None else 'Estimated'} {noun}", f"in the {model}"
 
 
@@ -156,12 +166,17 @@ def certified_bound(result: Assessment) -> tuple[str, str, str]:
 
 def value_rows(result: Assessment) -> Rows:
     """What the policy is worth at the initial distribution."""
-    rows = [(name, f"{figure}  ({ends})") for name, figure, ends in expected_figures(result)]
+    rows = [(name, f"{figure}{each_step(result.mdp)}  ({ends})") for name, figure, ends in expected_figures(result)]
     if len(rows) > 1:
         rows[0] = rows[0][0], f"{rows[0][1]} over {baseline_name(result.case)}"
     if result.case.ambiguity or not rows:
         name, meaning = planned_value(result)
-        rows.append((name, f"{rounded(result, result.value)}  ({meaning})"))
+        rows.append((name, f"{rounded(result, result.value)}{each_step(result.mdp)}  ({meaning})"))
+    if result.has_both_cases:
+        best = result.best_case
+        figure = "unbounded" if best is None else rounded(result, best.value) + each_step(result.mdp)
+        whose = "  (of the policy that is best for it)" * (result.given is None and result.mdp.n_actions > 1)
+        rows.append((f"Best-case {value_noun(result.mdp)}", figure + whose))
     if result.certificate is not None:
         name, figure, meaning = certified_bound(result)
         rows.append((name, f"{figure}  ({meaning})"))
@@ -175,8 +190,12 @@ def truth_rows(score: Score | None, case: Case) -> Rows:
     noun = value_noun(case.truth)
     rows = [(f"True {noun}", f"{number(score.value)}  ({against_optimum(score, case.truth)})")]
     if score.robust_value is not None:
+        side = "best" if case.nature == "best" else "worst"
         rows.append(
-            (f"True worst-case {noun}", f"{number(score.robust_value)}  (optimum {number(score.robust_optimal_value)})")
+            (
+                f"True {side}-case {noun}",
+                f"{number(score.robust_value)}  (optimum {number(score.robust_optimal_value)})",
+            )
         )
     if score.rollouts is not None:
         rows.append(("Real environment", f"mean return {score.rollouts}"))

@@ -111,7 +111,7 @@ def test_a_truth_that_numbers_its_states_otherwise_is_refused(tmp_path):
         ("m_tra", "0 1 2 1", "0 1 2 1/0", "m.tra, line 5: `probability` is '1/0'"),
         ("m_tra", "(MDP)", "(CTMC)", "the type CTMC"),
         ("m_tra", "# Transitions (MDP)\n3 4 5", "3 4 5 2", "the type POMDP"),
-        ("m_tra", "0.5 wait", "[0.4,0.6] wait", "has intervals"),
+        ("m_tra", "0.5 wait", "[0.1,0.2] wait", "total 1"),
         ("m_tra", "0 0 0 0.5 wait\n0 0 1 .5", "0 0.5:0 0.5:1", "row form"),
         ("m_tra", "0 1 2 1 jump", "0 1 2", "m.tra, line 5: '0 1 2' is not `state choice next_state probability"),
         ("m_trew", "0 1 2", "0 1 1", "m.trew, line 3: `next_state` is '1'. The model has no such transition"),

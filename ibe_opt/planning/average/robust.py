@@ -4,7 +4,7 @@ A discount near 1 proposes V, the policy and nature's rows. Nature can do no wor
 plain model that they make bounds the gains from one side.
 
 For the other side let d = T·V − V. Whatever nature does, the policy's gain is at least the long-run mean of d. That
-is at least any W ≤ d whose expectation no step can lower: at each state, either no possible successor has a lower W,
+is at least any W ≤ d whose expectation no step can lower: at each step, either no possible successor has a lower W,
 which is exact, or the worst mean of W is higher by more than rounding. The best case turns both bounds round.
 """
 
@@ -116,19 +116,21 @@ def _never_lowered(operator: Operator, levels: Floats, side: float, pairs: Bools
     """A W ≤ `levels` whose expectation no step of the operator lowers. With `side` −1 both are negated."""
     nature, mdp = operator.nature, operator.nature.mdp
     factor = _SWAMPING * nature.reward_scale / (np.abs(levels).max() or 1.0) or 1.0
-    possible = mdp.kernel[np.flatnonzero(pairs)]
-    starts = possible.indptr[np.searchsorted(np.flatnonzero(pairs), np.flatnonzero(~mdp.terminal) * mdp.n_actions)]
+    shape, possible = mdp.available.shape, mdp.kernel
     # A terminal state is its own successor. It stands at 0 in a backup, so W is measured from there.
-    lowest, ended = levels.copy(), float(levels[mdp.terminal].min(initial=0.0))
-    lowest[mdp.terminal] = levels[mdp.terminal] = ended
+    levels[mdp.terminal] = ended = float(levels[mdp.terminal].min(initial=0.0))
     for count in range(_MOST_SWEEPS):
-        lowest[~mdp.terminal] = np.minimum.reduceat(levels[possible.indices], starts)
-        if getattr(nature, "reaches_all", False):
-            lowest[~mdp.terminal] = levels.min()
+        lowest = entries.reduce_rows(possible, levels[possible.indices], np.minimum)
+        lowest = np.where(pairs, levels.min() if getattr(nature, "reaches_all", False) else lowest, np.inf)
+        may_fall = lowest.reshape(shape) < levels[:, None]
+        lowest, is_exact = lowest.reshape(shape).min(axis=1), ~may_fall.any(axis=1)
+        if isinstance(operator, Optimising):
+            # An action that is exact needs no margin, and could show none.
+            operator = type(operator)(nature, 1.0, pairs & (may_fall | is_exact[:, None]).ravel())
         operator.move(side * factor * (levels - ended) - operator.values)
         sweep = operator.sweep()
         error = (2 * sweep.error + nature.reward_scale) / factor
-        rise, is_exact = side * np.asarray(sweep.residual, dtype=np.float64) / factor, lowest >= levels
+        rise = side * np.asarray(sweep.residual, dtype=np.float64) / factor
         if (is_exact | (rise >= error)).all():
             return levels
         step = np.where(is_exact, 0.0, rise - 4 * error)
@@ -136,7 +138,7 @@ def _never_lowered(operator: Operator, levels: Floats, side: float, pairs: Bools
             # Sweeps alone would take as long as the process does.
             chain = operator.chain()
             np.multiply(chain.data, np.repeat(~is_exact, np.diff(chain.indptr)), out=chain.data)
-            whole = ChainSolver(1 - 1e-9, 1).solve(chain, np.minimum(step, 0.0), error / 16)
+            whole = ChainSolver(1 - 1e-9, 1).solve(chain, np.minimum(step, 0.0).astype(nature.dtype), error / 16)
             if -whole.min() < 1e-7 * np.abs(levels).max():
                 levels = levels + np.minimum(whole, 0.0) * ~is_exact
                 continue
