@@ -17,7 +17,7 @@ from ibe_opt.planning.total.play import Play, too_long
 
 _MOST_STATES, _MOST_ENTRIES, _MOST_ROUNDS, _DIGITS = 150, 5_000, 300, 180
 # Each step ends the process with this chance, so that every policy has values. The proof does without it.
-_IMPATIENCE = Decimal("1e-140")
+_IMPATIENCE, _LARGEST = Decimal("1e-140"), 1e200
 _decimals = np.frompyfunc(Decimal, 1, 1)
 
 
@@ -27,6 +27,7 @@ def solve_in_decimals(play: Play) -> Solved:
         raise too_long()
     with localcontext(prec=_DIGITS):
         iteration = _Iteration(play)
+        iteration.bound(0)
         floor = iteration.bound(-1)
         policy = None if play.follower else play.policy(play.pairs[iteration.weights > 0])
         ceiling = iteration.bound(1)
@@ -47,44 +48,45 @@ class _Iteration:
         self.values = _decimals(np.zeros(self.mdp.n_states))
 
     def bound(self, sign: int) -> Floats:
-        """A floor (`sign` −1) or a ceiling (1). Nature finishes its reply before the policy changes."""
+        """A floor (`sign` −1), the values (0) or a ceiling (1). Nature finishes its reply before the policy changes."""
         size, owners = self.mdp.n_states, self.owners
         for _ in range(_MOST_ROUNDS):
             rows, rewards, advantages, errors = self._survey()
-            bonus, drain = 4 * sign * errors, (_IMPATIENCE * self.values).astype(float)
-            own = np.bincount(owners, self.weights * advantages, size)
-            if (np.abs(own + bonus - drain) <= errors).all():
-                top = np.full(size, -np.inf)
-                np.maximum.at(top, owners, advantages)
-                better = (top > own + errors) & (self.play.follower is None)
-                if not better.any():
-                    if (np.abs(drain) > errors / 2).any():
+            bonuses, drain = 4 * sign * errors, (_IMPATIENCE * self.values).astype(float)
+            excess = advantages + bonuses - drain[owners]
+            if (np.abs(self._mean(excess)) <= self._mean(errors)).all():
+                better = np.flatnonzero((excess > 1.5 * errors) & (self.play.follower is None))
+                if not len(better):
+                    if (np.abs(drain[owners]) > errors / 2).any():
                         break
                     return np.asarray(self.values.astype(float))
-                best = np.flatnonzero(advantages >= (top - errors / 2)[owners])
-                firsts = best[np.diff(owners[best], prepend=-1) > 0]
-                self.weights = np.where(better[owners], np.isin(np.arange(len(owners)), firsts), self.weights)
+                for pair in better[np.argsort(excess[better] - errors[better], kind="stable")]:
+                    self.weights[owners == owners[pair]] = 0.0
+                    self.weights[pair] = 1.0
             chain = np.zeros((size, size))
             np.add.at(chain, owners, self.weights[:, None] * rows)
-            self.values = _solved(chain, np.bincount(owners, self.weights * rewards, size) + bonus)
+            self.values = _solved(chain, self._mean(rewards + bonuses))
+            if np.abs(self.values).max() > _LARGEST:
+                break
         raise too_long()
 
+    def _mean(self, by_pair: Floats) -> Floats:
+        return np.bincount(self.owners, self.weights * by_pair, self.mdp.n_states)
+
     def _survey(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """Nature's row for each pair, its reward and its advantage; and the error of each state's advantages."""
+        """Nature's row for each pair, its reward, its advantage and the error of that."""
         mdp, nature = self.mdp, self.play.nature
-        rows, errors = np.zeros((len(self.pairs), mdp.n_states)), np.zeros(mdp.n_states)
-        rewards, advantages = np.empty((2, len(self.pairs)))
-        for state in np.flatnonzero(~mdp.terminal):
-            own, differences = np.flatnonzero(self.owners == state), (self.values - self.values[state]).astype(float)
+        rows = np.zeros((len(self.pairs), mdp.n_states))
+        rewards, advantages, errors = np.empty((3, len(self.pairs)))
+        for at, (pair, state) in enumerate(zip(self.pairs.tolist(), self.owners, strict=True)):
+            if not at or state != self.owners[at - 1]:
+                differences = (self.values - self.values[state]).astype(float)
             nature.face(differences, 1.0)
-            indptr, heads, chances = nature.rows(self.pairs[own])
-            places, heads = np.repeat(own, np.diff(indptr)), heads.astype(np.intp)
-            np.add.at(rows, (places, heads), chances)
-            paid = np.where(chances > 0, mdp.rewards.at(self.pairs[places].astype(np.intp), heads), 0.0)
-            rewards[own] = np.bincount(places - own[0], chances * paid)
-            advantages[own] = rewards[own] + rows[own] @ differences
-            spread = float(np.abs(differences[heads]).max())
-            errors[state] = nature.error(spread) + self.play.rounding * (spread + nature.reward_scale)
+            _, heads, chances = nature.rows(self.pairs[at : at + 1])
+            np.add.at(rows[at], heads := heads.astype(np.intp), chances)
+            rewards[at] = chances @ np.where(chances > 0, mdp.rewards.at(np.full(len(heads), pair), heads), 0.0)
+            advantages[at], spread = rewards[at] + rows[at] @ differences, float(np.abs(differences[heads]).max())
+            errors[at] = nature.error(spread) + self.play.rounding * (spread + nature.reward_scale)
         return rows, rewards, advantages, errors
 
 

@@ -7,6 +7,7 @@ one choice of rows. Each is a problem for one player. Nature's rows are gathered
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ from ibe_opt.planning.total.play import TIE, Play, too_long
 _LEVEL, _BETTER = 2048, 16
 # What stands for an infinite value, as a multiple of the finite ones: in a proof, and to find rows that reach it.
 _FAR, _FURTHEST = 1e3, 1e12
+# A bound this wide, as a share of the values and rewards, is not worth finishing.
+_USELESS = 1e-3
 
 
 class Proposal(NamedTuple):
@@ -78,7 +81,7 @@ class Proof:
         try:
             return self.accuracy.check(solved)
         except OutOfReach:
-            if self.is_shaped and bound > 1e-3 * self.nature.reward_scale:
+            if self.is_shaped and bound > _USELESS * self.nature.reward_scale:
                 raise Cancelling(int(gaps.argmax())) from None
             raise
 
@@ -115,25 +118,34 @@ class Proof:
         return self.potential - reply.values, ceiling
 
     def _floor(self, guess: Floats, impatience: float = 0.0) -> Floats:
-        def until_leaving(going_on: Bools) -> Floats:
+        """Nature can wander for ages among states worth next to nothing. Without losses, 0 is a floor for those."""
+
+        def until_leaving(going_on: Bools, widest: float = np.inf) -> Floats:
             def replies() -> Moves:
                 moves = self._followed()
                 return moves.take(going_on[moves.owners])
 
-            return self._gathered(guess, impatience, replies, -1.0)[0]
+            return self._gathered(guess, impatience, replies, -1.0, widest)[0]
 
         # Under `support: all` nature also reaches states that no entry lists.
-        arrival = self.mdp.rewards.by_arrival
-        try:
-            return until_leaving(~self.mdp.terminal)
-        except Imprecise:
-            if self.is_shaped or self.mdp.entry_rewards.min() < 0 or (arrival is not None and (arrival < 0).any()):
-                raise
-        # Nature can wander for ages among states worth next to nothing. Without losses, 0 is a floor for those.
-        return until_leaving(~self.mdp.terminal & (guess > self.accuracy.negligible(Size.of(self.mdp, guess)) / 2))
+        mdp, arrival = self.mdp, self.mdp.rewards.by_arrival
+        if self.is_shaped or mdp.entry_rewards.min() < 0 or (arrival is not None and (arrival < 0).any()):
+            return until_leaving(~mdp.terminal)
+        hoped, size = np.where(mdp.terminal, -np.inf, np.maximum(guess, self.proposed)), Size.of(mdp, guess)
+        negligible = self.accuracy.negligible(size) / 2
+        least = min(self.accuracy.aim(size) / 4, negligible)
+        if self.nature.is_passive:
+            with suppress(Imprecise):
+                return until_leaving(~mdp.terminal)
+        for cut, following in pairwise((least, np.sqrt(least) * np.sqrt(negligible), negligible)):
+            if (dropped := hoped[(hoped > cut) & (hoped <= following)]).size:
+                # Wandering is given up as soon as it costs more than the next cut would.
+                with suppress(Imprecise):
+                    return until_leaving(hoped > cut, max(float(dropped.max()), 4 * least))
+        return until_leaving(hoped > negligible)
 
     def _gathered(
-        self, guess: Floats, impatience: float, offered: Callable[[], Moves], sign: float
+        self, guess: Floats, impatience: float, offered: Callable[[], Moves], sign: float, widest: float = np.inf
     ) -> tuple[Floats, Moves, Ints]:
         """A bound on the most (`sign` 1) or the least (−1) that the `offered` moves collect, whatever their rows.
 
@@ -144,7 +156,7 @@ class Proof:
         places = np.arange(len(known.owners))
         for _ in range(100 + self.mdp.n_states):
             # Rows not yet gathered may visit a loop's states in other proportions.
-            reply = self._reply(known, guess, sign, rounds=10_000 if self.nature.is_passive else 1)
+            reply = self._reply(known, guess, sign, rounds=10_000 if self.nature.is_passive else 1, widest=widest)
             guess, count = self.potential + sign * reply.values, len(places)
             for reach in () if self.nature.is_passive else (_FURTHEST, _FAR) if np.isinf(guess).any() else (_FAR,):
                 values = sign * (self._face(guess, reach=reach) - self.potential)
@@ -153,7 +165,7 @@ class Proof:
                 useful = values[found.owners] - worth < 2 * self._error(self._largest(reply.values))
                 useful &= ~(found.free & found.stay_within(reply.nodes) & reply.looped[found.owners])
                 if np.isinf(guess).any():
-                    useful = self._among_infinite(useful, found, known, reply.values)
+                    useful = self._among_infinite(useful & (reach == _FAR), found, known, reply.values)
                 known, places = known.joined(found.take(useful)), np.append(places, np.flatnonzero(useful))
             if len(places) == count:
                 return guess, known, places
@@ -168,14 +180,19 @@ class Proof:
         is_new = ~np.isin(new.astype(np.float32), old.astype(np.float32))
         return np.where(own == -np.inf, is_new, (own < np.inf) & (useful | wins))
 
-    def _reply(self, moves: Moves, guess: Floats, sign: float, rounds: int, plateau: float = 0.0) -> one_player.Ceiling:
+    def _reply(
+        self, moves: Moves, guess: Floats, sign: float, rounds: int, plateau: float = 0.0, widest: float = np.inf
+    ) -> one_player.Ceiling:
         """The ceiling on `sign` times the shaped rewards."""
 
         def stops(free: Moves, groups: Ints) -> Floats:
             return loops.best_mean(free, groups, -sign * self.potential, rounds)
 
+        def is_too_wide(gap: float, size: float) -> bool:
+            return gap > min(widest, _USELESS * (size + self._largest(self.potential) + self.nature.reward_scale))
+
         moves, guess = moves if sign > 0 else moves.negated(), sign * (guess - self.potential)
-        return one_player.ceiling(moves, guess, self._error, stops, is_nature=sign < 0, plateau=plateau)
+        return one_player.ceiling(moves, guess, self._error, stops, is_too_wide, is_nature=sign < 0, plateau=plateau)
 
     def _ceiling(self, floor: Floats) -> Floats:
         """The best reply to nature's rows. These answer the floor, with ties broken as in the proposal."""
@@ -184,7 +201,7 @@ class Proof:
         lean = np.subtract(self.proposed, floor, where=is_finite, out=np.zeros_like(floor))
         attempts = [(share, plateau) for share in ((0.0,) if self.nature.is_passive else (1e-3, 1.0, 0.0))]
         for share, level in attempts + [(attempts[0][0], 0.0)] * bool(plateau):
-            self._face(floor + share * lean, share * self.impatience)
+            self._face(self.proposed if share == 1 else floor + share * lean, share * self.impatience)
             moves = self._followed() if self.policy is None else self._all_moves()
             try:
                 ceiling = np.minimum(ceiling, self.potential + self._reply(moves, floor, 1.0, 10_000, level).values)

@@ -36,6 +36,7 @@ def ceiling(
     guess: Floats,
     error: Callable[[float], float],
     stops: Callable[[Moves, Ints], Floats],
+    is_too_wide: Callable[[float, float], bool],
     *,
     is_nature: bool,
     plateau: float = 0.0,
@@ -50,6 +51,8 @@ def ceiling(
         The error of a backup, given the values' magnitude.
     stops
         The most that staying for ever is worth in each group, given the moves inside free loops and the groups.
+    is_too_wide
+        Whether to give up, given the most that the bonus adds and the values' magnitude.
     plateau
         Neighbours whose guesses differ by less than this are merged too. That only helps the player, and it
         spares the bonus for ages spent wandering between equals.
@@ -76,15 +79,16 @@ def ceiling(
         advantages = merged.rewards + merged.matrix @ values - values[merged.owners]
         doubts = np.full(len(advantages), BONUS * error(size))
         near = advantages >= -_NEAR * size
-        step = bounds_of(replace(merged, rewards=advantages), doubts, near, slack=float(error(size)) * 2).ceiling
-        if not np.isfinite(step).all():
+        found = bounds_of(replace(merged, rewards=advantages), doubts, near, slack=float(error(size)) * 2)
+        if not (gap := float((found.ceiling - found.floor).max())) < np.inf:
             raise Imprecise
-        values = values + step
-        if np.abs(step).max() <= _NEAR * size:
+        values, step = values + found.ceiling, float(np.abs(found.ceiling).max())
+        # A correction that is mostly bonus would come out the same again.
+        if step <= max(_NEAR * size, 2 * gap):
             break
-    else:
-        if error(float(np.abs(values).max())) > 1.5 * error(size):
-            raise Imprecise
+    largest = float(np.abs(values).max())
+    if is_too_wide(gap, min(size, largest)) or error(largest) > 1.25 * error(size):
+        raise Imprecise
     return Ceiling(values[nodes] + settled.values, nodes, looped)
 
 
