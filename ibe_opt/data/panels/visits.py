@@ -129,7 +129,7 @@ class Visits:
         if unseen := np.count_nonzero(~self.is_seen):
             notes.append(f"{name}: {unseen:,} rows without a state count as steps that nobody observed.")
         if several and unseen:
-            return self._with_recorded_actions(gaps, start, stop, place, str(between), is_end[stop].any(), notes)
+            return self._with_recorded_actions(gaps, start, stop, place, str(between), bool(is_end[stop].any()), notes)
         return gaps
 
     def _elapsed(self, step: Step | None) -> Floats:
@@ -192,7 +192,8 @@ class Visits:
         within = np.append(start, len(self.rows))[gap] < inner
         inner, gap = inner[within], gap[within]
         step = np.maximum(place[inner] - place[start[gap]], 1).astype(np.int64)
-        rows, gap, step = (part[step < gaps.length[gap]] for part in (self.rows[inner], gap, step))
+        within = step < gaps.length[gap]
+        rows, gap, step = self.rows[inner[within]], gap[within], step[within]
         actions, acting, length = self.table.coded("action"), np.full(len(start), -1), gaps.length.copy()
         stated = actions.codes[gaps.before] if between == "same" else spelling.positions([between], actions.texts)
         acting[gap[step == 1]] = rows[step == 1]
