@@ -81,7 +81,7 @@ def likelihood(
     lower, upper = entry_bounds(center, blocks)
     for names, forbidden in forbidden_entries(center, blocks, weights, lower, upper):
         if (seen := forbidden & (observed > 0)).any():
-            raise impossible_data(center, int(np.argmax(seen)), names)
+            raise impossible_data(center, int(np.argmax(seen)), names, blocks)
         if forbidden.any():
             weights = without_weight(center, weights, forbidden, upper)
     return Likelihood(center, blocks, np.flatnonzero(center.active), weights, samples, lower, upper, observed), pooled

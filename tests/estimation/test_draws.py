@@ -65,11 +65,19 @@ def test_bad_arguments_are_refused_at_once(n, rng, name):
         ibe.estimate(coin(0.5), None).draws(n, rng)
 
 
+@pytest.mark.parametrize("before", [0.0, 0.1])
 @pytest.mark.parametrize("scale", [10, 1000, 1e6])
-def test_a_long_log_of_one_pair_gives_about_the_beta_posteriors_spread(scale):
-    heads = rows_of(ibe.estimate(coin(0.1), tosses(4 * scale, 6 * scale)), 1000)[:, 0, 1]
+def test_a_long_log_of_one_pair_gives_about_the_beta_posteriors_spread(scale, before):
+    heads = rows_of(ibe.estimate(coin(before), tosses(4 * scale, 6 * scale)), 1000)[:, 0, 1]
     assert 0.85 < heads.std() / beta.std(6 * scale, 4 * scale) < 1.6
     assert heads.mean() == pytest.approx(0.6, abs=2 * beta.std(6 * scale, 4 * scale))
+
+
+def test_a_long_log_settles_the_share_of_added_successors():
+    run = transfer("taxi", 0)
+    fit = ibe.estimate(run.source, simulate_counts(run.truth, np.random.default_rng(0), per_pair=10_000))
+    # No share's standard error is above 0.005, and there are thousands of them.
+    assert abs(next(fit.draws(1, 0)).kernel - fit.mdp.kernel).max() < 0.03
 
 
 def test_an_empty_log_leaves_the_target_unsure():

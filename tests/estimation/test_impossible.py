@@ -110,3 +110,10 @@ def test_a_panel_learns_nothing_from_a_forbidden_move(tmp_path, wrong):
     dropped = ibe.solve(panel_case(tmp_path, [*visits, wrong], "impossible: drop"))
     assert dropped.estimate.mdp.kernel.toarray() == pytest.approx(clean.estimate.mdp.kernel.toarray(), abs=1e-9)
     assert any("side information forbids" in note for note in dropped.notes)
+
+
+@pytest.mark.parametrize(("block", "helps"), [(ibe.DensityRatio(2), True), (ibe.OneWay([0, 1]), False)])
+def test_smoothing_is_advised_only_where_it_helps(block, helps):
+    with pytest.raises(ibe.ImpossibleDataError) as refusal:
+        ibe.estimate(SOURCE, COUNTS, [block])
+    assert ("smoothing" in str(refusal.value)) == helps

@@ -74,7 +74,9 @@ def pool(
         if len(new := np.flatnonzero(~is_known & (counts > 0))):
             add_leaks(known, new, mean)
             leaking = np.searchsorted(kernel.indptr, new, side="right") - 1
-            doubts.unstated[leaking] = np.maximum(doubts.unstated[leaking], 1 / (2 + samples[leaking]))
+            # A successor that nothing foresaw is known from its own row's samples alone.
+            doubts.unstated[leaking] = 1 / (2 + samples[leaking])
+            doubts.shared[leaking[~np.isin(leaking, known.informative)]] = 0.0
     fitted, threads = (shift.theta, shift.curvature, shift.precisions), known.threads
     del known, shift
     stated = entries.with_data(kernel, start.stated)

@@ -76,7 +76,8 @@ class Sampler:
         """(S·A, 3): the Dirichlet strengths that give the variances of `doubts`, and the share of the common noise."""
         samples = self.worth * self.samples
         least = 0.0 if self.worth == 1 else 1 / (1 + _INFERRED_STRENGTH + samples)
-        variances = np.maximum(self.doubts[:2], least)
+        # A part of a row may have no choice of successor, and so the prior's variance however long the log.
+        variances = np.clip(self.doubts[:2], least, 1 / (1 + samples))
         shared = self.doubts.shared / np.sqrt(1 + samples / _SELF_RELIANT)
         return np.column_stack([*np.maximum(1 - variances, 0.3) / variances, shared])
 

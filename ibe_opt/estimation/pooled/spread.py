@@ -50,7 +50,8 @@ def shrunk_rows(known: KnownRows, shift: Shift, added: Bools) -> tuple[Floats, D
     within = [mean * part / entries.spread(base, np.maximum(shares[:, k], 1e-300)) for k, part in enumerate(parts)]
     (variances, shared), _ = (_shrink(known.like(entries.with_data(base, rows), known.counts), rows) for rows in within)
     split = entries.from_parts(shares.ravel(), np.tile([0, 1], pairs), 2 * np.arange(pairs + 1), base.shape)
-    between, _ = _shrink(known.like(split, counts.ravel()), split.data)
+    between, follows = _shrink(known.like(split, counts.ravel()), split.data)
+    np.copyto(shared, follows, where=entries.reduce_rows(base, within[0] > 0) <= 1)
     stated, unstated = (rows * entries.spread(base, split.data[k::2]) for k, rows in enumerate(within))
     return stated + unstated, Doubts(variances, np.maximum(between, variances), shared)
 
