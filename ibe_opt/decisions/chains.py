@@ -19,12 +19,16 @@ ENDLESS, _IMPOSSIBLE = 1e11, 1e-15
 _ALMOST_ONE, _ROUGHLY_ONE = 1 - 1e-13, 1 - 1e-6
 # Shares of the values: the error aimed at, and the rounding of one backup.
 _ACCURACY, _ROUNDING = 1e-7, 1e-14
+# Past this many states the draws are few, and their own noise dwarfs what is left after cutting the residual so far.
+LARGE, _CUT = 20_000, 3e-3
 _MOST_ROUNDS = 30
 
 
-def values(chain: csr_array, rewards: Floats, discount: float, start: Floats) -> Floats:
+def values(chain: csr_array, rewards: Floats, discount: float, start: Floats, is_near: bool = False) -> Floats:
+    """If `start` is the values in a chain near this one, a large chain needs only their change to a few digits."""
     if discount < 1:
-        return _solve(chain, rewards, discount, start, _ACCURACY * (1 - discount))
+        cut = min(_CUT, 30 * _CUT * (1 - discount)) if is_near and len(start) > LARGE else 0.0
+        return _solve(chain, rewards, discount, start, _ACCURACY * (1 - discount), cut)
     closed, signs = _endless(chain, rewards)
     going_on = ~closed & (signs == 0)
     rewards = rewards * going_on
@@ -43,20 +47,28 @@ def visits(chain: csr_array, initial: Floats, discount: float) -> Floats:
 
 
 def _solve(
-    chain: csr_array, b: Floats, discount: float, start: Floats, accuracy: float, has_level: bool = True
+    chain: csr_array,
+    b: Floats,
+    discount: float,
+    start: Floats,
+    accuracy: float,
+    cut: float = 0.0,
+    has_level: bool = True,
 ) -> Floats:
-    """Refine `start` until the residual is within `accuracy` of the largest value."""
+    """Refine `start` until the residual is within `accuracy` of the largest value, or `cut` of what it was."""
     solver, x = ChainSolver(discount, threads=1), start.copy()
     solver.mixes_slowly |= discount >= _ROUGHLY_ONE
     has_level = has_level and bool(np.diff(chain.indptr).all())
     indptr, indices = (part.astype(np.int32, copy=False).view(np.uint32) for part in (chain.indptr, chain.indices))
+    enough = None
     for _ in range(_MOST_ROUNDS):
         residual = b + discount * (chain @ x) - x
         # Without terminal states, adding c to every reward adds c/(1 − γ) to every value.
-        toll = (residual.max() + residual.min()) / 2 if has_level else 0.0
+        toll = residual.mean() if has_level else 0.0
         x += toll / (1 - discount)
         residual -= toll
-        target = max(accuracy, 8 * _ROUNDING) * max(np.abs(x).max(), np.abs(b).max())
+        enough = cut * np.abs(residual).max() if enough is None else enough
+        target = max(enough, max(accuracy, 8 * _ROUNDING) * max(np.abs(x).max(), np.abs(b).max()))
         if np.abs(residual).max() <= target:
             return x
         x += solver.solve(Rows(indptr, indices, chain.data.copy()), residual, target / 2)

@@ -15,7 +15,7 @@ import numpy as np
 
 from ibe_opt import planning
 from ibe_opt.arrays import Floats
-from ibe_opt.decisions import intervals
+from ibe_opt.decisions import chains, intervals
 from ibe_opt.decisions.baseline import baseline_policy, differences, for_each_step, simplest
 from ibe_opt.decisions.caution import cautious_policy
 from ibe_opt.decisions.comparison import Comparison, Outcomes
@@ -112,17 +112,18 @@ def _with_caution(
         return intervals.score(gains) > _CLEAR * caution
 
     mdp, baseline = boldest.mdp, comparison.baseline
-    highest = _HIGHEST_CHARGE * (np.abs(boldest.relative_values).max() + np.abs(mdp.expected_rewards).max())
-    charges = np.minimum(caution * comparison.downside(), highest)
+    downside, bold = comparison.downside(), comparison.outcomes(boldest.policy)
+    if is_clear(bold.gains) and mdp.n_states > chains.LARGE:
+        # Over so many states the charged plan clearly trails a clear gain, and finding that out doubles the time.
+        return boldest, bold
+    sizes = np.abs(np.append(boldest.relative_values, mdp.expected_rewards))
+    charges = np.minimum(caution * downside, _HIGHEST_CHARGE * sizes.max(where=np.isfinite(sizes), initial=0.0))
     policy = simplest(cautious_policy(mdp, blocks, baseline, charges, options))
-    outcomes = comparison.outcomes(policy)
+    outcomes = bold if np.array_equal(policy, boldest.policy) else comparison.outcomes(policy)
     gain = intervals.center(outcomes.gains)
-    if not np.array_equal(policy, boldest.policy):
-        # Changes that pay only together are each too doubtful alone.
-        bold = comparison.outcomes(boldest.policy)
-        gives_up_much = gain < _ENOUGH * intervals.center(bold.gains) or is_clear(bold.over(outcomes))
-        if is_clear(bold.gains) and gives_up_much:
-            return boldest, bold
+    # Changes that pay only together are each too doubtful alone.
+    if is_clear(bold.gains) and (gain < _ENOUGH * intervals.center(bold.gains) or is_clear(bold.over(outcomes))):
+        return boldest, bold
     if not blocks and (gain < 0 or intervals.interval(outcomes.gains).low == -np.inf):
         policy, outcomes = baseline, comparison.outcomes(baseline)
     if np.array_equal(policy, boldest.policy):

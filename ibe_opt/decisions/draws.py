@@ -15,6 +15,8 @@ from ibe_opt.mdp import MDP
 FEWEST, MOST = 8, 200
 # By default the draws together cost as much as this many transitions, which is also the most kept between passes.
 _TRANSITIONS = 40_000_000
+# Valuing a policy costs about this many transitions for each state.
+_BY_STATE = 40
 # What it costs, in transitions, to bring one within the blocks on the general engine, and one pair on Ipopt.
 _BY_ENGINE, _BY_IPOPT = 10, 20_000
 # A step of a horizon costs this share of a draw, and as much as this many transitions besides.
@@ -23,7 +25,8 @@ _STEP_SHARE, _STEP_OVERHEAD = 0.1, 10_000
 
 def default_draws(fit: Estimate) -> int:
     mdp = fit.mdp
-    work = mdp.kernel.nnz + _STEP_SHARE * (mdp.horizon or 0) * (mdp.kernel.nnz + _STEP_OVERHEAD)
+    work = mdp.kernel.nnz + _BY_STATE * mdp.n_states
+    work += _STEP_SHARE * (mdp.horizon or 0) * (mdp.kernel.nnz + _STEP_OVERHEAD)
     if fit._tight is not None:
         sizes = np.diff(mdp.kernel.indptr)[fit._tight.pairs]
         work += _BY_ENGINE * sizes.sum() + _BY_IPOPT * len(sizes) * (fit.solver == "ipopt")

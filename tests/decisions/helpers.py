@@ -19,8 +19,10 @@ def transfer(seed=0, samples=6, states=6, unit=1.0, costs=False, **setting):
 
 def with_draws(fit, kernels):
     """The fit, with these dense kernels as its draws."""
-    models = [fit.mdp.with_kernel(ibe.MDP.from_arrays(kernel, discount=0.5).kernel) for kernel in kernels]
+    return drawing(fit, [fit.mdp.with_kernel(ibe.MDP.from_arrays(kernel, discount=0.5).kernel) for kernel in kernels])
 
+
+def drawing(fit, models):
     class Fixed(type(fit)):
         def draws(self, n, rng):
             return iter(models[:n])

@@ -9,7 +9,7 @@ from ibe_opt.environments.simulate import simulate_counts
 from ibe_opt.environments.synthetic import garnet
 from ibe_opt.planning import action_values
 from tests.cli.helpers import ROOT
-from tests.decisions.helpers import some_draws, transfer, with_draws
+from tests.decisions.helpers import drawing, some_draws, transfer, with_draws
 
 SETTINGS = {
     "discounted": {},
@@ -262,3 +262,13 @@ def test_a_trap_that_never_ends_is_avoided_and_stops_nothing():
     assert decision.policy[:2].tolist() == [0, 1] and decision.gain == np.inf
     assert decision.value_interval.low < 2 < decision.value_interval.high < 4
     assert ibe.collect(fit, 100, draws=4)[0, 0] > 80
+
+
+def test_a_large_models_draws_are_valued_well_within_their_spread():
+    rng = np.random.default_rng(0)
+    source = garnet(25_000, 2, 2, rng, 0.9)
+    fit = ibe.estimate(source, simulate_counts(source, rng, per_pair=2))
+    models = list(fit.draws(3, rng))
+    decision = ibe.decide(drawing(fit, models), baseline=np.zeros(25_000, int), draws=3)
+    exact = [ibe.evaluate(model, decision.policy).value for model in models]
+    assert decision.switches and decision.value_draws == pytest.approx(exact, abs=0.05 * np.std(exact))
