@@ -20,7 +20,8 @@ AVERAGE = "source: m.csv\naverage: true\n"
 LOGGED = AVERAGE + "target: log.csv\ndraws: 20\n"
 BALL = "ambiguity: [total_variation: {radius: 0.1}]\n"
 WAITING = {
-    "m.tra": "# Transitions (IMDP)\n2 3 5\n0 0 0 [0.4,0.6] a\n0 0 1 [2/5, 3/5] a\n0 1 0 [0.1,0.8] b\n0 1 1 [0.1,1] b\n1 0 1 1\n",
+    "m.tra": "# Transitions (IMDP)\n2 3 5\n0 0 0 [0.4,0.6] a\n"
+    "0 0 1 [2/5, 3/5] a\n0 1 0 [0.1,0.8] b\n0 1 1 [0.1,1] b\n1 0 1 1\n",
     "m.srew": "2 1\n0 1\n",
     "m.lab": '0="init" 1="deadlock" 2="goal"\n0: 0\n1: 2\n',
 }

@@ -1,6 +1,6 @@
 """Average reward, against linear programs, brute force and hand arithmetic."""
 
-from itertools import product
+from itertools import cycle, permutations, product
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 import ibe_opt as ibe
-from ibe_opt.environments.synthetic import garnet
+from ibe_opt.environments.synthetic import garnet, kernel_from_rows
 
 
 def random_model(seed, states=7, actions=2, most=2):
@@ -144,6 +144,45 @@ def test_a_long_cycle_has_its_mean():
     kernel = sparse.csr_array((np.ones(size), (np.arange(size), (np.arange(size) + 1) % size)))
     plan = ibe.plan(ibe.MDP.from_arrays(kernel, np.arange(size, dtype=float), average=True))
     assert plan.values == pytest.approx(np.full(size, (size - 1) / 2), abs=plan.error_bound + 1e-9)
+
+
+def test_a_queue_whose_far_end_is_a_long_way_back_has_the_gain_of_a_short_one():
+    def queue(size):
+        length, service = np.repeat(np.arange(size), 2), np.tile([0.2, 0.5], size)
+        successors = np.clip(length[:, None] + [-1, 0, 1], 0, size - 1)
+        kernel = kernel_from_rows(successors, np.column_stack([service, 0.7 - service, 0.3 + 0 * service]), size)
+        costs = (np.log1p(length) / 10 + service**2).reshape(size, 2)
+        return ibe.MDP.from_arrays(kernel, costs=costs, average=True)
+
+    assert ibe.plan(queue(10_000)).value == pytest.approx(ibe.plan(queue(200)).value, rel=1e-7)
+
+
+def test_rare_switches_between_two_regimes_still_count():
+    mdp = ibe.MDP.from_arrays([[[1 - 3e-9, 3e-9]], [[1e-9, 1 - 1e-9]]], [0.0, 1.0], average=True)
+    assert ibe.plan(mdp).values == pytest.approx([0.75, 0.75], abs=1e-6)
+
+
+@pytest.mark.parametrize("tolerance", [1e-2, 1e-10])
+def test_a_stated_tolerance_is_met(tolerance):
+    for seed in range(20):
+        kernel, rewards, terminal = random_model(seed, states=9, most=3)
+        plan = ibe.plan(ibe.MDP.from_arrays(kernel, rewards, average=True, terminal=terminal), tolerance=tolerance)
+        assert plan.error_bound <= tolerance
+        exact = optimal_gains(*absorbing(kernel, rewards, terminal))
+        assert plan.values == pytest.approx(exact, abs=plan.error_bound + 1e-11)
+
+
+def test_the_best_case_of_density_ratios_is_the_linear_program_over_their_corners():
+    for seed in range(16, 29):
+        kernel, rewards, terminal = random_model(seed, states=12, most=3)
+        corners = np.zeros((12, 2, 6, 12))
+        for state, action in np.ndindex(12, 2):
+            orders = cycle(permutations(np.flatnonzero(kernel[state, action])))
+            for corner, order in zip(corners[state, action], map(list, orders), strict=False):
+                corner[order] = np.diff(np.minimum(np.cumsum(1.5 * kernel[state, action, order]), 1), prepend=0)
+        exact = optimal_gains(*absorbing(corners.reshape(12, 12, 12), np.repeat(rewards, 6, axis=1), terminal))
+        mdp = ibe.MDP.from_arrays(kernel, rewards, average=True, terminal=terminal)
+        assert ibe.plan(mdp, [ibe.DensityRatio(1.5)], nature="best").values == pytest.approx(exact, abs=1e-6)
 
 
 def test_large_components_side_by_side_keep_their_own_gains():

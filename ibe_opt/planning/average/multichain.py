@@ -17,7 +17,7 @@ from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.mdp import MDP
 from ibe_opt.parts.labels import Labels
 from ibe_opt.parts.rewards import Rewards
-from ibe_opt.planning.accuracy import Accuracy, Size
+from ibe_opt.planning.accuracy import Absolute, Accuracy, Size
 from ibe_opt.planning.average.gains import Gains, TotalSolver
 from ibe_opt.planning.average.relative_values import (
     IMPATIENCE,
@@ -58,6 +58,11 @@ def solve_plain(operator: Operator, accuracy: Accuracy, solve_total: TotalSolver
             found = _within(part, None if given is None else given[states], labels[states], accuracy, threads)
             gains[states], bias[states], error = found.values, found.bias, max(error, found.error_bound)
             actions[states] = 0 if found.policy is None else found.policy
+    if not mdp.rewards.depend_on_pair_alone:
+        # The parts hold mean rewards, which were rounded.
+        gross = entries.reduce_rows(mdp.kernel, mdp.kernel.data * np.abs(mdp.entry_rewards))
+        longest, defect = mdp.row_extremes
+        error += (defect + (longest + 2) * ROUNDING) * gross.max(where=inside, initial=0.0)
     settled = members | mdp.terminal
     policy, bound = actions if given is None else given, error
     if not (settled.all() and np.array_equal(inside, allowed)):
@@ -120,9 +125,11 @@ def _within(part: MDP, policy: Any, labels: Ints, accuracy: Accuracy, threads: i
     gains over 1 − γ, and lose their digits.
     """
     labels = np.unique(labels, return_inverse=True)[1]
-    operator, closer = plain_operator(part, policy, threads), _Closer(accuracy)
+    operator = plain_operator(part, policy, threads)
+    # Half of a tolerance is left for the way to the components.
+    closer = replace(accuracy, tolerance=accuracy.tolerance / 2) if isinstance(accuracy, Absolute) else accuracy
     if not labels.any():
-        return by_sweeps(operator, closer) or common_gain(*by_discounts(operator, closer))  # type: ignore[arg-type]
+        return by_sweeps(operator, closer) or common_gain(*by_discounts(operator, closer))
     counts, best = np.bincount(labels), None
     gains, values, aim = np.zeros(part.n_states), np.zeros(part.n_states), 0.0
     for impatience in (1e-1, *IMPATIENCE):
@@ -141,19 +148,6 @@ def _within(part: MDP, policy: Any, labels: Ints, accuracy: Accuracy, threads: i
             break
     assert best is not None
     return best
-
-
-class _Closer:
-    """An accuracy with half the aim, which leaves the other half for the way to the components."""
-
-    def __init__(self, accuracy: Accuracy) -> None:
-        self._accuracy = accuracy
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._accuracy, name)
-
-    def aim(self, size: Size) -> float:
-        return self._accuracy.aim(size) / 2
 
 
 def _settling(

@@ -8,6 +8,7 @@ is at least any W ≤ d whose expectation no step can lower: at each step, eithe
 which is exact, or the worst mean of W is higher by more than rounding. The best case turns both bounds round.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,7 @@ from ibe_opt.parts.rewards import Rewards
 from ibe_opt.planning.accuracy import Accuracy, Size
 from ibe_opt.planning.average.gains import Gains, TotalSolver
 from ibe_opt.planning.average.multichain import plain_operator, solve_plain
-from ibe_opt.planning.average.relative_values import discounted, policy_of, swept
+from ibe_opt.planning.average.relative_values import discounted, policy_of, refined
 from ibe_opt.planning.bellman import Following, Operator, Optimising, Sweep
 from ibe_opt.planning.linear import ChainSolver
 from ibe_opt.planning.nature import ROUNDING
@@ -29,7 +30,6 @@ from ibe_opt.policy import idle_actions, pairs_used
 
 # 1 − γ of the proposals. V holds the gains over 1 − γ, so each step down costs digits.
 _IMPATIENCE = (1e-3, 1e-5, 1e-7)
-_REFINEMENTS = 8
 # Values this many times the rewards make a backup a mean of the values alone.
 _SWAMPING = 2.0**44
 _MOST_SWEEPS = 2_000
@@ -41,37 +41,21 @@ def solve_robust(operator: Operator, accuracy: Accuracy, solve_total: TotalSolve
     best = Gains.of(np.zeros(mdp.n_states), np.inf, policy_of(operator), values)
     for impatience in _IMPATIENCE:
         values = discounted(operator, values, impatience, 0.0)
-        at_one, sweep, noise = _refined(operator, values, impatience, accuracy)
-        try:
-            found = _proven(at_one, sweep, noise, accuracy, solve_total)
-        except OutOfReach:
+        at_one, sweep, noise = refined(operator, values, impatience, accuracy)
+        if noise > accuracy.allowed(Size.of(mdp, sweep.residual)) and impatience > _IMPATIENCE[-2]:
             continue
-        best = min(best, found, key=lambda gains: gains.error_bound)
+        with suppress(OutOfReach):
+            found = _proven(at_one, sweep, noise, impatience, accuracy, solve_total)
+            best = min(best, found, key=lambda gains: gains.error_bound)
         size = Size.of(mdp, best.values)
         if best.error_bound <= max(accuracy.aim(size), accuracy.allowed(size) / 10):
             break
     return best
 
 
-def _refined(
-    operator: Operator, values: Floats, impatience: float, accuracy: Accuracy
-) -> tuple[Operator, Sweep, float]:
-    """Take the discount's own error out of d. Returns the operator, its sweep, and by how much d last changed."""
-    at_one, sweep = swept(operator, values, accuracy)
-    solver, change = ChainSolver(1 - impatience, 1), np.inf
-    for _ in range(_REFINEMENTS):
-        before = sweep.residual
-        step = solver.solve(at_one.chain(), before, sweep.error / 16)
-        if not np.isfinite(step).all():
-            break
-        at_one.move(step)
-        sweep = at_one.sweep(4 * sweep.error)
-        if (change := float(np.abs(sweep.residual - before).max())) <= sweep.error:
-            break
-    return at_one, sweep, change
-
-
-def _proven(operator: Operator, sweep: Sweep, noise: float, accuracy: Accuracy, solve_total: TotalSolver) -> Gains:
+def _proven(
+    operator: Operator, sweep: Sweep, noise: float, impatience: float, accuracy: Accuracy, solve_total: TotalSolver
+) -> Gains:
     nature, mdp = operator.nature, operator.nature.mdp
     chosen, helps = policy_of(operator), getattr(nature, "helps", False)
     policy = operator.policy if isinstance(operator, Following) else chosen
@@ -80,10 +64,13 @@ def _proven(operator: Operator, sweep: Sweep, noise: float, accuracy: Accuracy, 
     fixed = solve_plain(plain_operator(_with_rows(operator, pairs), given, 1, pairs), accuracy, solve_total)
     # In the best case the players are one, so the bound by W is over every policy, and the plain plan is returned.
     side, bounding = (-1.0, operator) if helps else (1.0, Following(nature, 1.0, policy))
+    if not helps and noise > sweep.error:
+        # The proposal was still changing its actions, so d is not yet this policy's gain.
+        bounding, sweep, noise = refined(bounding, operator.values, impatience, accuracy)
     residual = side * np.asarray(sweep.residual, dtype=np.float64)
     levels = _levelled(residual, min(4 * (noise + sweep.error), accuracy.allowed(Size.of(mdp, fixed.values)) / 16))
     near = _never_lowered(bounding.restarted(1.0), levels, side, pairs if helps else pairs_used(mdp, policy))
-    near, far = near - sweep.error - sweep.loss, side * fixed.values + fixed.error_bound
+    near, far = near - sweep.error - sweep.loss, side * fixed.values + fixed.error_bound + sweep.error
     bound = np.abs(far - near).max() / 2 + fixed.error_bound + 8 * ROUNDING * np.abs(far).max()
     values = np.where(mdp.terminal, 0.0, side * (near + far) / 2)
     if chosen is not None:
