@@ -19,13 +19,13 @@ from quantecon.markov import DiscreteDP
 from scipy.sparse import csr_matrix
 
 import ibe_opt as ibe
+from benchmarks.timing import Clock, least_time
 from ibe_opt.environments.synthetic import garnet, kernel_from_rows, slippery_grid
 
 TOLERANCE = 1e-6
 RADIUS = 0.1
 SWEEPS = (1, 2, 3, 5, 8, 12, 20, 35, 60, 100, 200, 500, 1500)
 DISCOUNTS = (0.9, 0.95, 0.99, 0.999)
-clock = time.perf_counter
 
 
 def dense(states: int, actions: int, rng: np.random.Generator) -> ibe.MDP:
@@ -79,17 +79,6 @@ def swept(seed: int, sizes: int) -> Iterator[tuple[str, Callable[[], ibe.MDP], f
             yield name, make, DISCOUNTS[(seed + part + number) % len(DISCOUNTS)]
 
 
-def least_time(call: Callable[[], Any], seconds: float) -> float:
-    """The quickest of as many calls as fit in `seconds`."""
-    best, deadline = np.inf, clock() + seconds
-    while True:
-        start = clock()
-        call()
-        best = min(best, clock() - start)
-        if clock() > deadline:
-            return best
-
-
 def formulations(mdp: ibe.MDP) -> Iterator[DiscreteDP]:
     states, actions = np.divmod(np.arange(mdp.kernel.shape[0]), mdp.n_actions)
     if mdp.kernel.nnz < 0.05 * np.prod(mdp.kernel.shape):
@@ -100,7 +89,7 @@ def formulations(mdp: ibe.MDP) -> Iterator[DiscreteDP]:
     yield DiscreteDP(mdp.expected_rewards.reshape(shape), kernel.reshape(*shape, -1), mdp.discount)
 
 
-def tuned_peer(mdp: ibe.MDP) -> tuple[Callable[[], Any], int]:
+def tuned_peer(mdp: ibe.MDP, clock: Clock) -> tuple[Callable[[], Any], int]:
     """QuantEcon's quickest call, found by walking each way from 20 sweeps until it is clearly slower."""
     timed = []
     for peer in formulations(mdp):
@@ -110,7 +99,7 @@ def tuned_peer(mdp: ibe.MDP) -> tuple[Callable[[], Any], int]:
             for sweeps in walk:
                 # Its values are within half of epsilon.
                 call = partial(peer.modified_policy_iteration, epsilon=2 * TOLERANCE, max_iter=10**7, k=sweeps)
-                timed.append((least_time(call, 0.01), sweeps, call))
+                timed.append((least_time(call, 0.01, clock=clock), sweeps, call))
                 if timed[-1][0] > 1.15 * (best := min(best, timed[-1][0])):
                     break
     _, sweeps, call = min(timed, key=lambda entry: entry[0])
@@ -131,9 +120,9 @@ def robust_residual(mdp: ibe.MDP, values: np.ndarray) -> float:
     return float(np.abs(backed_up - values).max())
 
 
-def compare(mdp: ibe.MDP, jobs: int | None) -> tuple[list[float], int]:
+def compare(mdp: ibe.MDP, jobs: int | None, clock: Clock) -> tuple[list[float], int]:
     """The seconds of QuantEcon, our plain plan and our robust plan, and QuantEcon's number of sweeps."""
-    peer, sweeps = tuned_peer(mdp)
+    peer, sweeps = tuned_peer(mdp, clock)
     plain = partial(ibe.plan, mdp, tolerance=TOLERANCE, jobs=jobs)
     robust = partial(plain, [ibe.TotalVariation(RADIUS)])
     if np.abs(plain().values - peer().v).max() > 2 * TOLERANCE:
@@ -141,12 +130,11 @@ def compare(mdp: ibe.MDP, jobs: int | None) -> tuple[list[float], int]:
     if robust_residual(mdp, robust().values) > 2 * TOLERANCE:
         raise SystemExit("The robust values are not a fixed point.")
     # Taking turns spreads any drift in the machine's speed over all three.
-    rounds = [[least_time(call, 0.03) for call in (peer, plain, robust)] for _ in range(2)]
+    rounds = [[least_time(call, 0.03, clock=clock) for call in (peer, plain, robust)] for _ in range(2)]
     return np.min(rounds, axis=0).tolist(), sweeps
 
 
 def main() -> None:
-    global clock
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sizes", type=int, default=8, help="how many sizes of each family")
@@ -154,22 +142,21 @@ def main() -> None:
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--cpu", action="store_true", help="count CPU time, for a busy machine; set OMP_NUM_THREADS=1")
     options = parser.parse_args()
-    if options.cpu:
-        clock, options.jobs = time.process_time, 1
+    jobs, clock = (1, time.process_time) if options.cpu else (options.jobs, time.perf_counter)
     print("| Model | Discount | QuantEcon, ms (sweeps) | Plain, ms | Speed-up | Robust, ms | Robust ÷ QuantEcon |")
     print("|---|---|---|---|---|---|---|")
-    ratios = []
+    ratios: dict[str, list[tuple[float, float]]] = {}
     for name, make, discount in swept(options.seed, options.sizes):
         if options.only in name:
-            (peer, plain, robust), sweeps = compare(replace(make(), discount=discount), options.jobs)
-            ratios.append((peer / plain, robust / peer))
+            (peer, plain, robust), sweeps = compare(replace(make(), discount=discount), jobs, clock)
+            ratios.setdefault(name.rpartition(" ")[0], []).append((peer / plain, robust / peer))
             cells = f"{1e3 * peer:.2f} ({sweeps}) | {1e3 * plain:.2f} | {peer / plain:.1f}× | {1e3 * robust:.2f}"
             print(f"| {name} | {discount} | {cells} | {robust / peer:.2f} |", flush=True)
-    gains, costs = np.array(ratios).T
-    print(f"\nPlain: {np.exp(np.log(gains).mean()):.1f}× on the geometric mean, and at least {gains.min():.1f}×.")
-    print(
-        f"Robust ÷ QuantEcon: {np.exp(np.log(costs).mean()):.2f} on the geometric mean, and at most {costs.max():.2f}."
-    )
+    print("\n| Family | Speed-up, geometric mean | Least | Robust ÷ QuantEcon, geometric mean | Most |")
+    print("|---|---|---|---|---|")
+    for family, pairs in (*ratios.items(), ("All", [pair for pairs in ratios.values() for pair in pairs])):
+        (gain, cost), (gains, costs) = np.exp(np.log(pairs).mean(axis=0)), np.array(pairs).T
+        print(f"| {family} | {gain:.1f}× | {gains.min():.1f}× | {cost:.2f} | {costs.max():.2f} |")
 
 
 if __name__ == "__main__":

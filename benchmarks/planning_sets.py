@@ -1,14 +1,14 @@
 """Planning under the sets that are solved through their duals, against planning under total variation;
 and sets by state, against the same by pair.
 
-    python -m benchmarks.planning_sets [--jobs N] [--only pair|state]
+    python -m benchmarks.planning_sets [--jobs N] [--cpu] [--only pair|state]
 
 Each time is for a whole call of `plan` at its default accuracy, so the value-aware one includes the plain plan that
 places the states. Each answer is checked on a sample of states against the Pyomo block, solved by HiGHS or Ipopt.
 """
 
 import argparse
-import timeit
+import time
 from dataclasses import replace
 from functools import partial
 from math import isqrt
@@ -18,6 +18,7 @@ import networkx as nx
 import numpy as np
 
 import ibe_opt as ibe
+from benchmarks.timing import Clock, least_time
 from ibe_opt.environments.synthetic import garnet, slippery_grid
 from ibe_opt.planning import action_values
 
@@ -71,31 +72,31 @@ def check_by_state(mdp: ibe.MDP, block: ibe.SideInformation, plan: ibe.Plan) -> 
             raise SystemExit(f"{block.block_name()}: the values by state are not those of the Pyomo model's game.")
 
 
-def timed(mdp: ibe.MDP, block: ibe.SideInformation, jobs: int | None) -> float:
+def timed(mdp: ibe.MDP, block: ibe.SideInformation, jobs: int | None, clock: Clock) -> float:
     call = partial(ibe.plan, mdp, [block], jobs=jobs)
     (check_by_state if block.is_by_state else check)(mdp, block, call())
-    once = timeit.timeit(call, number=1)
-    return min([once, *timeit.repeat(call, number=1, repeat=int(0.5 / once))])
+    return least_time(call, 0.5, clock=clock)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--only", choices=("pair", "state"), help="print one of the two tables")
+    parser.add_argument("--cpu", action="store_true", help="count one thread's CPU time, for a busy machine")
     options, names = parser.parse_args(), list(sets(4))
+    timing = (1, time.process_time) if options.cpu else (options.jobs, time.perf_counter)
     models = {name: make(np.random.default_rng(0)) for name, make in MODELS.items()}
     if options.only != "state":
         print(f"| Model | TV, ms | {' | '.join(names)} |\n|---|---|{'---|' * len(names)}")
         for name, mdp in models.items():
-            first, *times = (timed(mdp, block, options.jobs) for block in (BALLS["TV"], *sets(mdp.n_states).values()))
-            cells = [f"{1e3 * time:,.1f} ({time / first:,.1f}×)" for time in times]
+            first, *times = (timed(mdp, block, *timing) for block in (BALLS["TV"], *sets(mdp.n_states).values()))
+            cells = [f"{1e3 * own:,.1f} ({own / first:,.1f}×)" for own in times]
             print(f"| {name} | {1e3 * first:.1f} | {' | '.join(cells)} |", flush=True)
     if options.only != "pair":
         print(f"\n| By state, ms (÷ by pair) | {' | '.join(BALLS)} |\n|---|{'---|' * len(BALLS)}")
         for name, mdp in models.items():
             both = [
-                [timed(mdp, replace(ball, per=per), options.jobs) for per in ("pair", "state")]
-                for ball in BALLS.values()
+                [timed(mdp, replace(ball, per=per), *timing) for per in ("pair", "state")] for ball in BALLS.values()
             ]
             cells = [f"{1e3 * by_state:,.1f} ({by_state / by_pair:.1f}×)" for by_pair, by_state in both]
             print(f"| {name} | {' | '.join(cells)} |", flush=True)

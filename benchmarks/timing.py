@@ -4,20 +4,26 @@ import statistics
 import time
 from collections.abc import Callable
 
+Clock = Callable[[], float]
 
-def timings(call: Callable[[], object], repeats: int = 1, seconds: float = 0.0) -> list[float]:
+
+def timings(
+    call: Callable[[], object], repeats: int = 1, seconds: float = 0.0, clock: Clock = time.perf_counter
+) -> list[float]:
     """The seconds of each call, of at least `repeats` and as many more as fill `seconds`."""
     times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while len(times) < repeats or time.perf_counter() < deadline:
-        start = time.perf_counter()
+    deadline = clock() + seconds
+    while len(times) < repeats or clock() < deadline:
+        start = clock()
         call()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return times
 
 
-def least_time(call: Callable[[], object], seconds: float = 0.0, repeats: int = 1) -> float:
-    return min(timings(call, repeats, seconds))
+def least_time(
+    call: Callable[[], object], seconds: float = 0.0, repeats: int = 1, clock: Clock = time.perf_counter
+) -> float:
+    return min(timings(call, repeats, seconds, clock))
 
 
 def median_time(call: Callable[[], object], seconds: float = 0.5) -> float:

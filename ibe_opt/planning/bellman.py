@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.planning.fast_nature import Plain
 from ibe_opt.planning.nature import ROUNDING, Nature, Rows, StateNature
 from ibe_opt.policy import idle_actions
 from ibe_opt.solvers.fast.planning import choices
+from ibe_opt.solvers.fast.planning.head_start import run_ahead
 from ibe_opt.solvers.fast.threads import in_threads
+
+# Up to this many entries, a compiled loop beats copying each policy's chain; from 300,000 it is slower.
+_FEW_ENTRIES = 250_000
 
 
 class Sweep(NamedTuple):
@@ -32,22 +37,25 @@ class Operator(ABC):
     """An operator T and the values V that it acts on.
 
     Without terminal states T(V + c) = T·V + γc, so V is kept centred on 0, where it rounds least.
+    `shift` is the total that centring has taken from it.
     """
 
     def __init__(self, nature: Nature, discount: float) -> None:
         self.nature, self.discount = nature, discount
         self.values = np.zeros(nature.mdp.n_states, dtype=nature.dtype)
-        self.size = 0.0
+        self.size = self.shift = 0.0
         self.is_centred = not nature.mdp.terminal.any()
 
     def move(self, step: Floats) -> float:
         """Add `step` to the values, and return its span."""
         if self.values.dtype == np.float64:
-            span, self.size = choices.shift(self.values, step, self.is_centred)
+            span, self.size, middle = choices.shift(self.values, step, self.is_centred)
+            self.shift += middle
             return float(span)
         self.values += step
         if self.is_centred:
-            self.values -= (self.values.min() + self.values.max()) / 2
+            self.values -= (middle := (self.values.min() + self.values.max()) / 2)
+            self.shift += middle
         self.size = float(np.abs(self.values).max())
         return float(np.ptp(step))
 
@@ -173,8 +181,8 @@ class Optimising(Operator):
         return choices.choose(*listed, start, stop, self.values, residual, self._chosen, self._leading)
 
     def chain(self) -> Rows:
-        if isinstance(self.nature, StateNature):
-            return self.nature.chain()
+        if self.nature.is_by_state:
+            return cast(StateNature, self.nature).chain()
         if self._starts is None:
             return self.nature.rows(self._leading)
         rows = self.nature.rows(self._leading[~self.nature.mdp.terminal])
@@ -185,11 +193,32 @@ class Optimising(Operator):
         reach = self._drift + float(step.max() - step.min())
         return self.nature.relaxed(self.values + step, self.discount, self._due, reach, toll) - self.values
 
+    def run_ahead(self, sweep: Sweep, target: float) -> bool:
+        """Iterate on from the last sweep without returning to Python. False unless the model suits that."""
+        nature, mdp = self.nature, self.nature.mdp
+        if type(nature) is not Plain or len(nature.mass) > _FEW_ENTRIES:
+            return False
+        model = (nature.indptr, nature.indices, nature.mass, nature.rewards, mdp.terminal)
+        listed, work = (self._pairs, self._ends, self._worth, self._due), np.empty((2, len(self.values)))
+        settings = (
+            float(self.discount),
+            self._drift,
+            (nature.relative_error, nature.reward_scale),
+            sweep.high - sweep.low,
+            float(target),
+            self.is_centred,
+        )
+        self._drift, self.size, taken = run_ahead(
+            model, listed, self.values, sweep.residual, self._chosen, self._leading, work, *settings
+        )
+        self.shift += taken
+        return True
+
     def policy(self) -> Any:
         """What the last sweep chose: (S,) actions, or (S, A) probabilities under a set by state."""
         mdp = self.nature.mdp
-        if isinstance(self.nature, StateNature):
-            return self.nature.policy()
+        if self.nature.is_by_state:
+            return cast(StateNature, self.nature).policy()
         policy = np.remainder(self._chosen, self._actions, dtype=np.int64)
         if not self.is_centred:
             policy[mdp.terminal] = idle_actions(mdp)[mdp.terminal]

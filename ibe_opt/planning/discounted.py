@@ -26,6 +26,8 @@ _FAIR = 1e-6
 _AGES = 1e10
 # Below this share of the values, a sweep in place adds more rounding than it removes error.
 _RELAXED_ABOVE = 1e-13
+# The Gauss-Seidel sweeps that a chain which may yet change gets at first, and at most before it is solved in full.
+_LEAST_EFFORT, _MOST_EFFORT = 8, 64
 
 
 def solve_discounted(operator: Operator, accuracy: Accuracy) -> Solved:
@@ -53,15 +55,10 @@ def iterate(
     nature, discount, states = operator.nature, operator.discount, len(operator.values)
     optimises = isinstance(operator, Optimising)
     task = nullcontext(lambda steps: None) if solver else progress.task("Planning" if optimises else "Evaluating")
-    solver = solver or ChainSolver(discount, nature.threads)
-    future, patience = 1 / (1 - discount), min(2 + states // 16, 10)
-    # Costly sweeps are spared by solving each chain closely, and by taking turns sooner.
-    roughness, turns_after = (1e-4, patience) if nature.is_costly else (1.0, 3 * patience)
+    guesser = _Guesser(operator, solver or ChainSolver(discount, nature.threads), most_stalls)
+    future, least, stalls = 1 / (1 - discount), np.inf, 0
     settles_ties = optimises and (accuracy.settles_ties or states <= _POLISHED_STATES)
     size = Size.of(nature.mdp, operator.values)
-    least, stalls, takes_turns = np.inf, 0, False
-    # Plain value iteration goes first, for as long as each step cuts the span sharply.
-    last_span = np.inf if states > TINY_STATES and not nature.is_costly else 0.0
     with task as advance:
         while True:
             scale = operator.size + nature.reward_scale
@@ -82,46 +79,85 @@ def iterate(
             if is_settled or not span < np.inf or stalls > 200 + 2 * states or is_fair_guess:
                 return sweep
             advance(1)
-            if span < _SHARPLY * last_span:
-                last_span = span
-                operator.move(sweep.residual)
-                continue
-            last_span = 0.0
+            guesser.move(sweep, None if is_proven else aim / future / 2, least, stalls)
+
+
+class _Guesser:
+    """Chooses the next values, and learns from each sweep how much work its last choice deserved."""
+
+    def __init__(self, operator: Operator, solver: ChainSolver, most_stalls: int | None) -> None:
+        self.operator, self.solver, self.most_stalls = operator, solver, most_stalls
+        states, is_costly = len(operator.values), operator.nature.is_costly
+        self.patience = min(2 + states // 16, 10)
+        # Costly sweeps are spared by solving each chain closely, and by taking turns sooner.
+        self.roughness, self.turns_after = (1e-4, self.patience) if is_costly else (1.0, 3 * self.patience)
+        self.iterates_plainly = states > TINY_STATES and not is_costly
+        self.takes_turns, self.effort, self.spans = False, _LEAST_EFFORT, (np.inf, np.inf)
+        self.toll, self.shift = 0.0, operator.shift
+
+    def move(self, sweep: Sweep, wanted: float | None, least: float, stalls: int) -> None:
+        """Move towards a span of `wanted`, or of rounding if that is None. `least` is the best span so far."""
+        operator, nature, span = self.operator, self.operator.nature, sweep.high - sweep.low
+        noise = 8 * nature.rounding * (operator.size + nature.reward_scale)
+        target = max(noise, wanted or 0.0)
+        if self.spans[1] == np.inf and isinstance(operator, Optimising) and operator.run_ahead(sweep, target):
+            self.iterates_plainly = False
+        elif self.iterates_plainly and span < _SHARPLY * self.spans[1]:
+            # Plain value iteration goes first, for as long as each step cuts the span sharply.
+            operator.move(sweep.residual)
+        else:
+            self.iterates_plainly = False
+            is_final = wanted is None or (
+                nature.is_passive and (isinstance(operator, Following) or nature.mdp.n_actions == 1)
+            )
             # A chain that may yet change is solved roughly, and more exactly the longer that fails to help.
             # Its errors grow by 1/(1 − γ), so a span that has risen must not loosen the next solve.
-            share = roughness * (0.1 if solver.mixes_slowly else 0.03) * 0.5 ** max(0, stalls - patience)
-            is_final = is_proven or (nature.is_passive and (not optimises or nature.mdp.n_actions == 1))
-            target = max(
-                noise, 0.0 if is_proven else aim / future / 2, 0.0 if is_final else share * min(span, 4 * least)
+            share = (
+                self.roughness * (0.01 if self.solver.mixes_slowly else 0.03) * 0.5 ** max(0, stalls - self.patience)
             )
-            is_noisy = stalls >= patience and span * (1 - discount) <= 4 * sweep.error
-            toll = np.median(sweep.residual) if is_noisy and operator.is_centred else _toll(sweep)
-            residual = sweep.residual - toll
-            if is_noisy:
-                # Rounding, solved for, grows by 1/(1 − γ) into differences that the players then chase.
-                residual[np.abs(residual) <= noise] = 0.0
-                target = noise * max(1 - discount, 1e-6)
-            step = solver.solve(operator.chain(), residual, target)
-            if isinstance(operator, Optimising):
-                if takes_turns := takes_turns or (stalls >= turns_after and not nature.is_passive):
-                    step = _with_natures_reply(operator, step, solver, target, most_stalls)
-                elif (
-                    solver.mixes_slowly
-                    and states > SMALL_STATES
-                    and not (is_final or is_noisy)
-                    and span > _RELAXED_ABOVE * scale
-                ):
-                    step = operator.relax(step, toll)
-            operator.move(step)
+            target = target if is_final else max(target, share * min(span, 4 * least))
+            operator.move(self._step(sweep, target, noise, is_final, stalls))
+        self.spans = self.spans[1], span
 
+    def _step(self, sweep: Sweep, target: float, noise: float, is_final: bool, stalls: int) -> Floats:
+        """The step to the value of the last sweep's chain, and where it pays a little beyond."""
+        operator, solver, nature, span = self.operator, self.solver, self.operator.nature, sweep.high - sweep.low
+        is_noisy = stalls >= self.patience and span * (1 - operator.discount) <= 4 * sweep.error
+        residual = sweep.residual - (toll := self._toll(sweep, is_noisy))
+        if is_noisy:
+            # Rounding, solved for, grows by 1/(1 − γ) into differences that the players then chase.
+            residual[np.abs(residual) <= noise] = 0.0
+            target = noise * max(1 - operator.discount, 1e-6)
+        # While switches leave much more than the last solve did, a longer solve is wasted.
+        if self.effort <= _MOST_EFFORT and (span < 4 * solver.shortfall or stalls > self.patience):
+            self.effort *= 2
+        is_brief = self.effort <= _MOST_EFFORT and not (is_final or is_noisy or nature.is_costly)
+        step = solver.solve(operator.chain(), residual, target, self.effort if is_brief else None)
+        if not isinstance(operator, Optimising):
+            return step
+        self.takes_turns = self.takes_turns or (stalls >= self.turns_after and not nature.is_passive)
+        if self.takes_turns:
+            return _with_natures_reply(operator, step, solver, target, self.most_stalls)
+        if is_final or is_noisy:
+            return step
+        is_large = span > _RELAXED_ABOVE * (operator.size + nature.reward_scale)
+        if solver.mixes_slowly and len(step) > SMALL_STATES and is_large:
+            step = operator.relax(step, toll)
+        # Two players who switch at once can alternate between two choices for ever. Half a step breaks that.
+        alternates = abs(span - self.spans[0]) < 0.1 * abs(span - self.spans[1])
+        return step / 2 if alternates and not nature.is_passive else step
 
-def _toll(sweep: Sweep) -> float:
-    """A constant to take from every reward. Centred values ignore it, and over 1 − γ it would swamp their digits.
+    def _toll(self, sweep: Sweep, is_noisy: bool) -> float:
+        """A constant to take from every reward. Centred values ignore it, and over 1 − γ it would swamp their digits.
 
-    Residuals that straddle 0, as they do with terminal states, need none. Otherwise the least one leaves the others
-    positive, so that an unfinished solve falls short and does not overshoot.
-    """
-    return sweep.low if sweep.low > 0 or sweep.high < 0 else 0.0
+        The last one is kept while the residuals straddle it, since it is the residual of the states that have settled;
+        with terminal states that is 0. Otherwise the least residual leaves the others positive, so that an unfinished
+        solve falls short and does not overshoot.
+        """
+        operator = self.operator
+        kept = self.toll + (1 - operator.discount) * (operator.shift - self.shift)
+        self.toll, self.shift = kept if sweep.low <= kept <= sweep.high else sweep.low, operator.shift
+        return np.median(sweep.residual) if is_noisy and operator.is_centred else self.toll
 
 
 def _with_natures_reply(

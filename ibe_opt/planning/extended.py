@@ -32,6 +32,8 @@ def in_extended_precision(operator: Operator) -> Operator | None:
         finer = Following(nature, operator.discount, operator.policy)
     if nature.mdp.horizon is None and np.isfinite(operator.values).all():
         finer.move(operator.values)
+        if isinstance(finer, ExtendedOptimising):
+            finer.keep_gaps(operator)
     return finer
 
 
@@ -121,11 +123,15 @@ class ExtendedNature(Nature):
 
 
 class ExtendedOptimising(Optimising):
-    """Backs up every pair in every sweep."""
+    """Chooses among the pairs that are due with NumPy, since the kernels have no such type."""
+
+    def keep_gaps(self, coarser: Any) -> None:
+        """Take over what an operator with the same values knows of how far each pair trails."""
+        self._due[:], self._drift = coarser._due, coarser._drift + 8 * ROUNDING * self.size
 
     def sweep(self, margin: float = 0.0) -> Sweep:
         nature, mdp = self.nature, self.nature.mdp
-        pairs = np.flatnonzero(self.candidates)
+        pairs = np.flatnonzero(self._due <= self._drift + margin)
         nature.face(self.values, self.discount)
         nature.back_up(pairs, found := np.empty(len(pairs), dtype=nature.dtype))
         worth = np.full(mdp.available.shape, -np.inf, dtype=nature.dtype)
@@ -134,7 +140,8 @@ class ExtendedOptimising(Optimising):
         gaps = best[:, None] - worth
         for choice, within in ((self._chosen, margin), (self._leading, 0.0)):
             choice[:] = np.arange(mdp.n_states) * mdp.n_actions + (gaps <= within).argmax(axis=1)
-        self._due[:] = self._drift + gaps.ravel()
+        self._due[pairs] = self._drift + gaps.ravel()[pairs]
+        self._drift += 2 * nature.error(self.size)
         residual = best - self.values
         loss = float(gaps.ravel()[self._chosen].max(where=~mdp.terminal, initial=0.0))
         return Sweep(residual, residual.min(), residual.max(), nature.error(self.size), loss)

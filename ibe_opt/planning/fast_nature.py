@@ -12,11 +12,13 @@ from ibe_opt.models.blocks import DensityRatio
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.planning.nature import ROUNDING, Nature, Rows, covered
 from ibe_opt.solvers.fast.planning import rows as kernels
+from ibe_opt.solvers.fast.planning import short_rows
 from ibe_opt.solvers.fast.threads import in_threads
 
 # Handing work to another thread costs about as much as this many entries.
 ENTRIES_PER_THREAD = 150_000
 _NO_ORDER = np.empty(0, dtype=np.uint32)
+_UNWRITTEN = (_NO_ORDER, _NO_ORDER, np.empty(0))
 
 
 class Plain(Nature):
@@ -41,7 +43,7 @@ class Plain(Nature):
         self.reward_scale = _magnitude(self.rewards if by_pair else mdp.entry_rewards)
         self._longest, defect = mdp.row_extremes
         # One rounding for each term of the row's total and of its mean, and a few for the rest of a backup.
-        self._relative_error = defect + (2 * self._longest + 6) * ROUNDING
+        self.relative_error = defect + (2 * self._longest + 6) * ROUNDING
         self.order, self._sink, self.outside = _NO_ORDER, -1, np.inf
         self._scratch = self._new_scratch()
         self._space = Rows(_NO_ORDER, _NO_ORDER, np.empty(0))
@@ -85,7 +87,7 @@ class Plain(Nature):
         return rows
 
     def error(self, size: float) -> float:
-        return self._relative_error * (size + self.reward_scale)
+        return self.relative_error * (size + self.reward_scale)
 
     def movable(self, pairs: Bools) -> Bools:
         return pairs & self._movable
@@ -141,7 +143,7 @@ class Knapsack(Choosing):
 
     def __init__(self, mdp: MDP, blocks: Blocks, support: Support, cores: int) -> None:
         super().__init__(mdp, blocks, support, cores)
-        self._relative_error += (4 * self._longest + 4) * ROUNDING + 4 * kernels.SNAP
+        self.relative_error += (4 * self._longest + 4) * ROUNDING + 4 * kernels.SNAP
         self._ranks_states = self._longest == mdp.n_states and self.bonus is None
 
     def face(self, values: Floats, discount: float) -> None:
@@ -165,12 +167,33 @@ class Ball(Knapsack):
         self.budgets = self.radii = radii = least_radii(mdp, blocks).clip(0, 1)
         has_choice = mdp.n_states > 1 if self.reaches_all else np.diff(self.indptr) > 1
         self._movable = (radii > 0) & has_choice
+        # At discount 1 it matters which of two equal successors gives its mass, as one may be an exit.
+        is_endless = mdp.discount == 1 and mdp.horizon is None
+        self._is_short = short_rows.SHORTEST <= self._longest <= short_rows.LONGEST and not (
+            self.reaches_all or self._ranks_states or is_endless
+        )
 
     def face(self, values: Floats, discount: float) -> None:
         super().face(values, discount)
         if self.reaches_all:
             self._sink = int(self.worth.argmin())
             self.outside = float(self.worth[self._sink])
+
+    def _back_up(self, pairs: Ints, out: Floats) -> None:
+        if self._is_short:
+            self._respond(pairs, out, _UNWRITTEN)
+        else:
+            super()._back_up(pairs, out)
+
+    def _write_rows(self, pairs: Ints, *written: Any) -> None:
+        if self._is_short:
+            self._respond(pairs, _UNWRITTEN[2], written)
+        else:
+            super()._write_rows(pairs, *written)
+
+    def _respond(self, pairs: Ints, out: Floats, written: Any) -> None:
+        sets = (self.rewards, self.indptr, self.indices, self.mass, self.radii, self.bonus, self.worth)
+        short_rows.respond(pairs, out, written, *sets, short_rows.scratch(self._longest))
 
 
 class Box(Knapsack):

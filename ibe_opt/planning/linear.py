@@ -1,8 +1,8 @@
 """Solves x = b + γ·P·x approximately, by the method that suits the chain P.
 
 Jacobi sweeps come first, since nothing beats them on a chain that mixes quickly. Once they are seen to crawl,
-a small or banded chain is eliminated, and any other gets Gauss-Seidel sweeps, then BiCGStab on top of those, and at
-last a sparse factorisation. No answer is trusted: the caller measures its own residual.
+a small or banded chain is eliminated, and any other gets Gauss-Seidel sweeps over the parts that still change, then
+BiCGStab, and at last a sparse factorisation. No answer is trusted: the caller measures its own residual.
 """
 
 from functools import partial
@@ -22,6 +22,8 @@ _NARROW = 16
 TINY_STATES = 32
 # Jacobi crawls when a sweep leaves more than the first of the span, and than the second times the discount.
 _CRAWLING, _BARELY_MIXING = 0.85, 0.94
+# A chain leans one way if this many times more mass moves that way than the other.
+_LEANING = 1.5
 _KRYLOV_STEPS = 100
 _RESTARTS = 4
 _LOCAL_STATES = 20_000
@@ -33,10 +35,14 @@ class ChainSolver:
     def __init__(self, discount: float, threads: int) -> None:
         self.discount, self.threads = discount, threads
         self.mixes_slowly = discount == 1
-        self._factorises = False
+        self.shortfall, self._factorises = 0.0, False
 
-    def solve(self, chain: Rows, b: Floats, target: float) -> Floats:
-        """An x whose residual has a span of about `target`, or not finite. The chain is overwritten."""
+    def solve(self, chain: Rows, b: Floats, target: float, sweeps: int | None = None) -> Floats:
+        """An x whose residual has a span of about `target`, or not finite. The chain is overwritten.
+
+        With `sweeps`, Gauss-Seidel stops after that much work, and `shortfall` is then its last change.
+        """
+        self.shortfall = 0.0
         if b.dtype != np.float64:
             # The caller refines in extended precision; one solve can only gain as many digits as it has.
             chain, b = chain._replace(data=chain.data.astype(np.float64)), b.astype(np.float64)
@@ -52,9 +58,12 @@ class ChainSolver:
             chains.eliminate(*chain, self.discount, width, np.zeros(len(b) * (2 * width + 1)), x)
             return x
         b = b.copy()
-        chains.solve_self_loops(*chain, self.discount, b)
+        later, earlier = chains.solve_self_loops(*chain, self.discount, b)
+        lean = int(later > _LEANING * earlier) - int(earlier > _LEANING * later)
         if not self._factorises:
-            if _gauss_seidel(chain, b, x, target) or _krylov(chain, b, x, target):
+            change = _gauss_seidel(chain, b, x, target, sweeps, lean)
+            self.shortfall = change if change > target else 0.0
+            if change <= target or sweeps is not None or _krylov(chain, b, x, target):
                 return x
             self._factorises = True
         return _factorised(chain, b)
@@ -74,14 +83,19 @@ class ChainSolver:
                 return x
 
 
-def _gauss_seidel(chain: Rows, b: Floats, x: Floats, target: float) -> bool:
-    """Sweep for as long as that converges quickly."""
-    changes = [np.inf] * 8
-    while changes[-1] > target:
-        changes.append(chains.gauss_seidel(*chain, b, 1.0, x))
-        if not changes[-1] < 0.5 * changes[-9]:
-            return False
-    return True
+def _gauss_seidel(chain: Rows, b: Floats, x: Floats, target: float, sweeps: int | None, lean: int) -> float:
+    """Sweep where x still changes, for `sweeps` or as long as that converges quickly. Returns the last change."""
+    blocks = -(-len(x) // chains.BLOCK)
+    links, starts = np.empty((2, len(chain.data) + 1), dtype=np.int32), np.zeros(blocks + 2, dtype=np.int32)
+    count = chains.link_blocks(chain.indptr, chain.indices, np.full(blocks, -1, dtype=np.int32), links)
+    chains.index_links(links, count, starts, sources := np.empty(count, dtype=np.int32))
+    settle = partial(chains.settle, *chain, b, x, starts, sources, np.ones(blocks, dtype=bool), target / 10, lean)
+    if sweeps is not None:
+        return settle(sweeps)
+    before, change = np.inf, settle(4)
+    while target < change < 0.5 * before:
+        before, change = change, settle(16)
+    return change
 
 
 def _krylov(chain: Rows, b: Floats, x: Floats, target: float) -> bool:

@@ -2,9 +2,13 @@
 
 import numpy as np
 
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.solvers.fast.planning import kernel, signed, unsigned
 from ibe_opt.solvers.fast.planning.rows import dot
+
+BLOCK = 16
+# Sweeping a block costs as much as skipping this many.
+_SKIPS = 64
 
 
 @kernel
@@ -21,8 +25,12 @@ def jacobi(
 
 
 @kernel
-def solve_self_loops(indptr: Ints, indices: Ints, data: Floats, discount: float, b: Floats) -> None:
-    """Rewrite the system in place as x = b + P·x, with no state leading to itself."""
+def solve_self_loops(indptr: Ints, indices: Ints, data: Floats, discount: float, b: Floats) -> tuple[float, float]:
+    """Rewrite the system in place as x = b + P·x, with no state leading to itself.
+
+    Returns the total of P above its diagonal, and below.
+    """
+    later = total = 0.0
     for state in range(len(b)):
         stay = 0.0
         for entry in range(indptr[state], indptr[state + 1]):
@@ -31,6 +39,8 @@ def solve_self_loops(indptr: Ints, indices: Ints, data: Floats, discount: float,
         b[state] *= scale
         for entry in range(indptr[state], indptr[state + 1]):
             data[entry] *= 0.0 if indices[entry] == state else discount * scale
+            later, total = later + (data[entry] if indices[entry] > state else 0.0), total + data[entry]
+    return later, total - later
 
 
 @kernel
@@ -46,6 +56,76 @@ def gauss_seidel(indptr: Ints, indices: Ints, data: Floats, b: Floats, weight: f
             change = max(change, abs(new - x[state]))
             x[state] = new
     return change
+
+
+@kernel
+def link_blocks(indptr: Ints, indices: Ints, marks: Ints, links: Ints) -> int:
+    """List in the rows of `links` each block of `BLOCK` states and a block that it leads to. Returns how many.
+
+    `marks` holds −1 for each block.
+    """
+    size, count = len(indptr) - 1, 0
+    for block in range(len(marks)):
+        for entry in range(unsigned(indptr[block * BLOCK]), unsigned(indptr[min(size, (block + 1) * BLOCK)])):
+            reached = indices[entry] // np.uint32(BLOCK)
+            links[0, unsigned(count)], links[1, unsigned(count)] = block, reached
+            count += marks[reached] != block
+            marks[reached] = block
+    return count
+
+
+@kernel
+def index_links(links: Ints, count: int, starts: Ints, sources: Ints) -> None:
+    """The blocks that lead to block b become `sources[starts[b]:starts[b + 1]]`. `starts` is zeros, two to spare."""
+    for at in range(count):
+        starts[links[1, at] + 2] += 1
+    for block in range(2, len(starts)):
+        starts[block] += starts[block - 1]
+    for at in range(count):
+        sources[starts[links[1, at] + 1]] = links[0, at]
+        starts[links[1, at] + 1] += 1
+
+
+@kernel
+def settle(
+    indptr: Ints,
+    indices: Ints,
+    data: Floats,
+    b: Floats,
+    x: Floats,
+    starts: Ints,
+    sources: Ints,
+    is_due: Bools,
+    target: float,
+    lean: int,
+    sweeps: int,
+) -> float:
+    """Gauss-Seidel on x = b + P·x over the blocks that are due, down the states and up again.
+
+    If the chain leads mostly to later states (`lean` is 1) or earlier ones (−1), five passes in six start there.
+    A block that changes by more than `target` makes its sources due. It stops once none is, or after the work of
+    `sweeps` whole sweeps. Returns the largest change of the last pass.
+    """
+    blocks, largest, passes = len(is_due), np.inf, 0
+    left = sweeps * blocks * _SKIPS
+    while left > 0 and largest > target:
+        largest, passes, left = 0.0, passes + 1, left - blocks
+        is_down = passes % 2 == 1 if lean == 0 else (lean > 0) == (passes % 6 != 0)
+        for step in range(blocks):
+            block = blocks - 1 - step if is_down else step
+            if not is_due[block]:
+                continue
+            first, last, change = block * BLOCK, min(len(x), (block + 1) * BLOCK) - 1, 0.0
+            for offset in range(last - first + 1):
+                state = unsigned(last - offset if is_down else first + offset)
+                start, stop = unsigned(indptr[state]), unsigned(indptr[state + unsigned(1)])
+                new = b[state] + dot(indices, data, start, stop, x)
+                change, x[state] = max(change, abs(new - x[state])), new
+            is_due[block], largest, left = False, max(largest, change), left - _SKIPS
+            if change > target:
+                for at in range(starts[block], starts[block + 1]):
+                    is_due[sources[at]] = True
+    return largest
 
 
 @kernel

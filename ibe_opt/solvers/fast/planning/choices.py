@@ -97,8 +97,8 @@ def magnitudes(values: Floats, level: float, terminal: Bools) -> tuple[float, fl
 
 
 @kernel
-def shift(values: Floats, step: Floats, centred: bool) -> tuple[float, float]:
-    """Add `step` to `values`, then centre them on 0 if `centred`. Returns the step's span and the largest |value|."""
+def shift(values: Floats, step: Floats, centred: bool) -> tuple[float, float, float]:
+    """Add `step` to `values`, and centre them if `centred`. Returns its span, the largest |value| and the middle."""
     low, high, least, most = np.inf, -np.inf, np.inf, -np.inf
     for state in range(len(values)):
         values[state] += step[state]
@@ -107,4 +107,4 @@ def shift(values: Floats, step: Floats, centred: bool) -> tuple[float, float]:
     middle = (least + most) / 2 if centred else 0.0
     for state in range(len(values)):
         values[state] -= middle
-    return high - low, max(most - middle, middle - least)
+    return high - low, max(most - middle, middle - least), middle
