@@ -30,6 +30,10 @@ def build_blocks(build: Callable[..., object], places: Sequence[tuple[pyo.Block,
     for block, q, row in places:
         # A fresh Row, so that its dense arrays are freed as soon as it is built.
         _check_returned(_built(build, block, q, copy(row)), block, row)
+        # Pyomo leaves a hole in this list for each component that a later one replaced.
+        if len(block._decl_order) > len(block._decl):
+            advice = "Give each its own name, or in a loop use a pyo.ConstraintList."
+            raise _mistake(row, f"{block.local_name} replaces or deletes one of its components. {advice}")
     for (block, q, row), settings in zip(places, before, strict=True):
         _state_bounds(block, q, settings, row)
         _check_special_names(block, row)

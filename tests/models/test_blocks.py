@@ -77,6 +77,7 @@ def test_a_block_may_bound_q_directly_and_use_labels():
         (lambda block, q, _: setattr(block, "c", q[0] <= 0.1), r"custom\.c is a bare comparison"),
         (lambda block, q, _: setattr(block, "c", [q[0] <= 0.1]), r"custom\.c is a bare comparison"),
         (lambda block, q, _: setattr(block, "goal", pyo.Objective(expr=q[0])), r"custom\.goal is an objective"),
+        (lambda block, q, _: [setattr(block, "c", pyo.Constraint(expr=q[j] <= 0.5)) for j in q], "custom replaces"),
         (lambda block, q, _: q[7], "State a, action 0: custom failed in `build` with KeyError"),
         (lambda block, q, _: setattr(block, "c", pyo.Constraint(expr=np.nan * q[0] <= 1)), r"custom\.c holds NaN"),
         (lambda block, q, _: q[0].set_value(0) or setattr(q[0], "domain", pyo.Binary), r"q\[0\] is an integer"),
