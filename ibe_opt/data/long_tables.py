@@ -103,6 +103,14 @@ def _model(
     table = rows.table
     parsed = model_of(listed, initial=initial, terminal=terminal, visited=visited)
     notes = [*table.notes, *parsed.notes]
+    if listed.reward is not None and terminal is not None:
+        unpaid = parsed.ends[listed.pair // len(listed.actions)] & (np.nan_to_num(listed.reward) != 0)
+        if unpaid.any():
+            notes.append(
+                f"{table.locate(int(unpaid.argmax()))}: a terminal state is worth 0, so the "
+                f"{'cost' if rows.minimises else 'reward'} on its row is never paid. To pay it once, put it on the "
+                "rows that enter the state."
+            )
     if listed.terminated is not None and parsed.ends[: len(listed.states)].any():
         ends = [parsed.states[state] for state in np.flatnonzero(parsed.ends)[: _NAMED_STATES + 1]]
         more = ", …" if len(ends) > _NAMED_STATES else "."

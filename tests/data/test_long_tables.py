@@ -148,3 +148,10 @@ def test_the_margins_of_a_melted_crosstab_are_no_state(tmp_path):
     moves = pd.DataFrame({"state": list("aabbb"), "next_state": list("abbba")})
     tally = pd.crosstab(moves["state"], moves["next_state"], margins=True).stack().rename("count")
     assert "'All' are the totals" in refusal(tmp_path, "source: {log: l.csv}", l_csv=tally.to_csv())
+
+
+def test_a_cost_on_a_terminal_states_own_row_is_pointed_out():
+    table = {"state": ["well", "well", "dead"], "next_state": ["well", "dead", "dead"], "probability": [0.5, 0.5, 1]}
+    paid, free = (MDP.from_frame(table | {"cost": [1, 1, last]}, discount=0.5, terminal=["dead"]) for last in (5000, 0))
+    assert any("row 2: a terminal state is worth 0" in note for note in paid.notes)
+    assert not any("never paid" in note for note in free.notes)
