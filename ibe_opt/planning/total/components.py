@@ -14,6 +14,9 @@ from ibe_opt.solvers.fast.total.elimination import Chain, Factors
 from ibe_opt.solvers.fast.total.graphs import DONE, Search, find_components
 from ibe_opt.solvers.fast.total.improvement import Part
 
+# A fall in the values by this share of them is no rounding, and the component is given up after so many.
+_FALL, _MOST_FALLS = 0.1, 2
+
 
 class Bounds(NamedTuple):
     """Each state's `floor`, which its `chosen` move attains, and its `ceiling`; infinite where none was proven.
@@ -62,18 +65,19 @@ def in_order(model: Model, ended: Bools, tie: float) -> Bounds:
     largest = int(np.diff(search.ends[: count + 1]).max(initial=0))
     space = _space(size, largest, *((len(model.rewards), len(model.data)) if largest > 1 else (0, 0)))
     bounds, chosen = np.zeros((size, 2)), np.full((2, size), -1, dtype=np.int32)
-    progress, solvers = Progress(), {}
+    progress, component = Progress(), -1
     while (progress := bound(model, search, count, float(tie), bounds, chosen, space, progress)).is_waiting:
-        if progress.component not in solvers:
-            solvers = {progress.component: ChainSolver(1.0, 1)}
-        chain, states = space.chain, int(search.ends[progress.component + 1] - search.ends[progress.component])
-        rows = Rows(
-            chain.indptr[: states + 1], chain.indices[: chain.indptr[states]], chain.data[: chain.indptr[states]]
-        )
+        if progress.component != component:
+            component, solver, falls = progress.component, ChainSolver(1.0, 1), 0
+        states = int(search.ends[component + 1] - search.ends[component])
+        chain, values = space.chain, space.part.values[:states]
+        rows = Rows(chain.indptr[: states + 1], *(part[: chain.indptr[states]] for part in (chain.indices, chain.data)))
         least_bonus = abs(progress.scale) * space.part.roundings[:states].min() + model.slack
-        target = max(least_bonus / 16, 1e-14 * np.abs(chain.x[:states]).max())
         with np.errstate(all="ignore"):
-            space.part.values[:states] += solvers[progress.component].solve(rows, chain.x[:states], target)
+            step = solver.solve(rows, chain.x[:states], max(least_bonus / 16, 1e-14 * np.abs(chain.x[:states]).max()))
+            # Improvement only raises values, so falls show chains that last too long to be solved.
+            falls += progress.rounds > 2 and step.min() < -_FALL * np.abs(values).max()
+            values += step if falls <= _MOST_FALLS else np.nan
     return Bounds(bounds[:, 0], bounds[:, 1], chosen[0], chosen[1], progress.lost)
 
 

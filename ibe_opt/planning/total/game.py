@@ -107,12 +107,12 @@ class Proof:
         """Nature helps, so it and the policy are one player."""
         pairs = self.play.pairs
         ceiling, known, places = self._gathered(self.proposed, self.impatience, self._all_moves, 1.0)
-        # Where rewards cancel, stopping is not worth 0 in the shaped ones, but the proposal knows its worth.
-        chosen = one_player.best_choice(known, TIE)[0][~self.mdp.terminal]
         if self.is_shaped:
+            # Stopping is not worth 0 in the shaped rewards, but the proposal knows its worth.
             self._face(self.proposed, self.impatience)
             self.chain = self._followed()
         else:
+            chosen = one_player.best_choice(known, TIE)[0][~self.mdp.terminal]
             self.chain, self.policy = known.take(chosen), self.play.policy(pairs[places[chosen]])
         reply = self._reply(self.chain, ceiling, -1.0, rounds=10_000)
         return self.potential - reply.values, ceiling
@@ -154,7 +154,7 @@ class Proof:
         self._face(guess, impatience)
         known = offered()
         places = np.arange(len(known.owners))
-        for _ in range(100 + self.mdp.n_states):
+        for round_ in range(100 + self.mdp.n_states):
             # Rows not yet gathered may visit a loop's states in other proportions.
             reply = self._reply(known, guess, sign, rounds=10_000 if self.nature.is_passive else 1, widest=widest)
             guess, count = self.potential + sign * reply.values, len(places)
@@ -167,7 +167,8 @@ class Proof:
                 if np.isinf(guess).any():
                     useful = self._among_infinite(useful & (reach == _FAR), found, known, reply.values)
                 known, places = known.joined(found.take(useful)), np.append(places, np.flatnonzero(useful))
-            if len(places) == count:
+            # The first reply was charged the error of facing a guess, which is vast where the values are infinite.
+            if len(places) == count and (round_ or self.nature.is_passive or np.isfinite(guess).all()):
                 return guess, known, places
         raise Imprecise
 

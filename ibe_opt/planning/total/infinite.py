@@ -44,29 +44,32 @@ def settle(moves: Moves, is_nature: bool) -> Settled:
     if not looping.any():
         return Settled(values, chosen, safe, groups, looping)
     nodes, idle = (groups, looping) if moves.free[looping].all() else end_components(moves, looping & moves.free)
-    prized, harmless = _gaining(moves, groups, looping, nodes, idle)
+    prized, harmless, cancelling = _gaining(moves, groups, looping, nodes, idle)
     gains = moves.owning(prized)
     if is_nature:
         gains = np.isfinite(distances_to(moves, safe, gains))
-    ends = ~moves.owning(safe) | moves.owning(idle) | gains
+    ends = ~moves.owning(safe) | moves.owning(idle) | gains | cancelling
     is_sure, safe = sure_to_reach(moves, ends)
     values[~is_sure] = -np.inf
     if gains.any():
         chosen, far = with_ways_out(moves, moves.first(prized), harmless, moves.owning(prized))
         chosen, far = with_ways_out(moves, chosen, safe, ~far)
         values[~far | gains] = np.inf
+    if (cancelling := cancelling & (values == 0)).any():
+        raise Cancelling(int(cancelling.argmax()))
     finite = safe & (values == 0)[moves.owners]
     return Settled(values, chosen, finite, nodes, idle & finite)
 
 
-def _gaining(moves: Moves, groups: Ints, looping: Bools, nodes: Ints, idle: Bools) -> tuple[Bools, Bools]:
-    """Moves that gain if taken for ever, and those that lead back to them at no loss.
+def _gaining(moves: Moves, groups: Ints, looping: Bools, nodes: Ints, idle: Bools) -> tuple[Bools, Bools, Bools]:
+    """Moves that gain if taken for ever, those that lead back to them at no loss, and the states where rewards cancel.
 
     Each of the end components `groups` that can gain has some. Only one with rewards of both signs needs arithmetic.
     """
     paying = looping & ~moves.free & (moves.rewards > 0)
+    cancelling = np.zeros(moves.n_states, dtype=bool)
     if not paying.any():
-        return paying, idle
+        return paying, idle, cancelling
     harmless = end_components(moves, paying | (looping & moves.free))[1]
     prized = paying & harmless
     owned = groups[moves.owners]
@@ -83,7 +86,8 @@ def _gaining(moves: Moves, groups: Ints, looping: Bools, nodes: Ints, idle: Bool
         gains, closed = gaining_moves(merged.take(tried))
         prized[places[tried[gains]]] = True
         prized |= mixed & paying & moves.stay_within(nodes)
-        if (unproven := np.isinf(found.ceiling[nodes]) & ~np.isin(groups, owned[prized])).any():
-            cancelling = unproven & moves.owning(places[tried[closed]])
-            raise Cancelling(int(cancelling.argmax())) if cancelling.any() else Imprecise
-    return prized, harmless
+        unproven = np.isinf(found.ceiling[nodes]) & ~np.isin(groups, owned[prized])
+        cancelling = unproven & moves.owning(places[tried[closed]])
+        if not np.isin(groups[unproven], groups[cancelling]).all():
+            raise Imprecise
+    return prized, harmless, cancelling

@@ -78,7 +78,7 @@ def ceiling(
         size = float(np.abs(values).max())
         advantages = merged.rewards + merged.matrix @ values - values[merged.owners]
         doubts = np.full(len(advantages), BONUS * error(size))
-        near = advantages >= -_NEAR * size
+        near = advantages >= merged.best(advantages)[0][merged.owners] - doubts
         found = bounds_of(replace(merged, rewards=advantages), doubts, near, slack=float(error(size)) * 2)
         if not (gap := float((found.ceiling - found.floor).max())) < np.inf:
             raise Imprecise
@@ -94,6 +94,7 @@ def ceiling(
 
 def best_choice(moves: Moves, tie: float) -> tuple[Ints, Floats]:
     """A good move for each state, −1 if it has none, and a guess at the values. Nothing here is relied on."""
+    moves = replace(moves, rewards=np.where(moves.free, 0.0, moves.rewards))
     settled = settle(moves, False)
     places, idlers = np.flatnonzero(settled.finite), np.flatnonzero(moves.owning(settled.idle))
     stopping = moves.take(places).with_stops(idlers, np.zeros(len(idlers)))
@@ -103,6 +104,5 @@ def best_choice(moves: Moves, tie: float) -> tuple[Ints, Floats]:
         raise Imprecise
     chosen = np.concatenate([places, moves.first(settled.idle)[idlers], [-1]])[found.chosen[:-1]]
     chosen = np.where(settled.values > 0, settled.chosen, chosen)
-    return np.where(chosen < 0, moves.first(np.ones(len(moves.owners), dtype=bool)), chosen), (
-        found.floor[:-1] + settled.values
-    )
+    firsts = moves.first(np.ones(len(moves.owners), dtype=bool))
+    return np.where(chosen < 0, firsts, chosen), found.floor[:-1] + settled.values

@@ -216,6 +216,11 @@ def bound(
                     is_solved, has_open_ties = not take_first_ties(part, size, model.rewards, tie), False
             if not is_solved and largest < np.inf and refinements <= _REFINEMENTS and rounds <= 200 + 2 * size:
                 rounds, status = rounds + 1, TOO_DENSE
+                if refinements == _REFINEMENTS // 2:
+                    # Corrections only approach values that are all 0.
+                    scale = 0.0
+                    for at in range(size):
+                        part.values[at] = 0.0
                 for eliminates in range(0 if is_dense else 1, -1, -1):
                     if status == TOO_DENSE:
                         lay_out(part, size, pays, scale, slack, chain)
