@@ -88,8 +88,10 @@ def test_what_needs_a_total_is_refused(run, extra, expected):
     assert expected in run(LOGGED + extra, "solve", fails=True)
 
 
-def test_episodes_and_the_papers_bounds_need_a_total():
+def test_the_certificate_episodes_and_the_papers_bounds_need_a_total():
     mdp = ibe.MDP.from_arrays([[[1.0]]], [[1.0]], average=True)
+    with pytest.raises(ibe.InputError, match="not available under `average`"):
+        ibe.lower_bound(mdp, [[[3]]], [0])
     with pytest.raises(ibe.InputError, match="not available under `average`"):
         ibe.evaluate_episodes(mdp, [0], "episodes.csv")
     with pytest.raises(ibe.InputError, match="not available under `average`"):
@@ -107,8 +109,9 @@ def test_a_case_takes_either_side_of_its_ambiguity(run):
     assert "Best-case cost" in run(LOGGED + BALL, "solve", "--nature", "best", "--out", "out")
 
 
-def test_an_interval_model_gets_both_its_bounds(run):
-    result = run(INTERVALS, "solve", "--json")
+def test_an_interval_model_gets_both_its_bounds(run, tmp_path):
+    result = run(INTERVALS, "solve", "--json", "--out", "out")
+    assert "Best-case value" in (tmp_path / "out/report.html").read_text()
     assert (result["value"], result["best_case"]["value"]) == pytest.approx((1 / 0.6, 1 / 0.2))
     assert result["policy"] == {"0": "a"}
     given = run(INTERVALS, "evaluate", "--policy", "p.csv", "--json", **{"p.csv": "state,action\n0,a\n"})

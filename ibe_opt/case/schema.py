@@ -288,6 +288,7 @@ def conflicts(given: Mapping[str, Any]) -> list[tuple[str, str]]:
             ("discount", "discount_rate", "Keep one."),
             ("discount", "average", "Keep one."),
             ("discount_rate", "average", "Keep one."),
+            ("average", "confidence", "Its certificate is not available under `average`. Remove one of the two."),
             ("average", "horizon", "The long-run mean is that of an endless future; keep one."),
         )
         if {key, other} <= keys

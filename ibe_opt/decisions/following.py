@@ -89,8 +89,8 @@ class Follower:
             return np.asarray(worth * mdp.active).reshape(mdp.available.shape)
 
         if mdp.average:
-            worth = self._long_run(model, rewards)
-            yield 0, action_values(worth.relative_values), worth.values
+            means = self._long_run(model, rewards)
+            yield 0, action_values(means.relative_values), means.values
             return
         if mdp.horizon is None:
             values = self.values(model, rewards)

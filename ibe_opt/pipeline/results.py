@@ -130,7 +130,7 @@ class Assessment:
         """`to_dict` without its entries for each state."""
         mdp, certificate = self.mdp, self.certificate
         bound = None if certificate is None or certificate.value is None else float(certificate.value)
-        result = {
+        result: dict[str, Any] = {
             "value": self.value + 0.0,
             "error_bound": self.error_bound,
             "objective": "cost" if mdp.minimises else "reward",

@@ -83,7 +83,7 @@ def choose_nature(
     options = {name: as_options(name, own) for name, own in given.items()}
     cores = worker_count(jobs)
 
-    def compiled(name: Any, blocks: Blocks = blocks) -> Nature:
+    def compiled(name: Any, blocks: Blocks = blocks, mdp: MDP = mdp) -> Nature:
         if any(block.is_by_state for block in blocks):
             from ibe_opt.planning.by_state import nature_by_state
 

@@ -27,7 +27,8 @@ def optimise(nature: Nature, tolerance: float | None) -> Solved:
             return solve(operator, tolerance)
         with suppress(SolverError, UnboundedError):
             solved = solve(operator, tolerance)
-            span = solved.span if nature.mdp.average else np.ptp(np.append(solved.values, 0.0))
+            # Under `average` it is the relative values whose span counts.
+            span = getattr(solved, "span", np.ptp(np.append(solved.values, 0.0)))
             if span + 2 * solved.error_bound <= worthwhile.span:
                 return solved
         nature.reward_scale = reward_scale
@@ -83,12 +84,12 @@ def _by_criterion(operator: Operator, accuracy: Accuracy, steps: Any) -> Solved:
     mdp = operator.nature.mdp
     if mdp.horizon is not None:
         return accuracy.check(solve_finite(operator.restarted(mdp.discount), mdp.horizon, accuracy, steps))
-    if mdp.discount < 1:
-        return accuracy.check(solve_discounted(operator, accuracy))
     if mdp.average:
         from ibe_opt.planning.average import solve_average
 
         return solve_average(operator, accuracy, solve)
+    if mdp.discount < 1 or operator.nature.is_by_state:
+        return accuracy.check(solve_discounted(operator, accuracy))
     from ibe_opt.planning.total import solve_total
 
     return solve_total(operator, accuracy)

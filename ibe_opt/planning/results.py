@@ -18,10 +18,12 @@ _LONG_RUN = 1e6
 
 
 def relative_values(values: Floats, bias: Floats | None, error_bound: float) -> Floats:
-    """(S,): what a backup looks ahead to. That is `values`, or under `average` the bias."""
+    """(S,): what a backup looks ahead to. That is `values` made finite, or under `average` the bias."""
     values = np.asarray(values, dtype=np.float64)
     if bias is None:
-        return values
+        # An infinite total counts as far more than any other.
+        far = _LONG_RUN * (np.abs(values).max(where=np.isfinite(values), initial=0.0) or 1.0)
+        return values.clip(-far, far)
     return bias + _LONG_RUN * values if np.ptp(values) > 2 * error_bound else bias
 
 
@@ -32,7 +34,7 @@ class _Values:
 
     @property
     def relative_values(self) -> Floats:
-        """(S,): `values`, or under `average` the bias, plus a million steps of the means if those differ by state."""
+        """(S,): `values` made finite; under `average` the bias, plus a million steps of any means that differ."""
         return relative_values(self.values, self.bias, self.error_bound)
 
 

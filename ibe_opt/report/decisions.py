@@ -97,8 +97,8 @@ class Changes:
         worth = pair_values(solution, values, pairs, planned_rows(solution, values, pairs, self.before))
         old = np.bincount(places, weights[places, actions] * worth)
         # Under `average` a backup adds one step's mean to the relative values.
-        old -= solution.values[self.states] if solution.mdp.average else 0.0
-        gains = solution.mdp.sign * (values[self.states] - old)
+        means = solution.values[self.states] if solution.mdp.average else 0.0
+        gains = solution.mdp.sign * (values[self.states] + means - old)
         return np.where(gains > 2 * solution.error_bound + 1e-12 * np.abs(old), gains, 0.0)
 
     def __str__(self) -> str:

@@ -150,6 +150,14 @@ def planned_value(result: Assessment) -> tuple[str, str]:
     return f"{'Expected' if result.estimate is None else 'Estimated'} {noun}", f"in the {model}"
 
 
+def best_case(result: Assessment) -> tuple[str, str, str]:
+    """The name of the best case, its figure, and what it means."""
+    best, mdp = result.best_case, result.mdp
+    figure = "unbounded" if best is None else rounded(result, best.value) + each_step(mdp)
+    whose = ", by the policy that is best for it" * (result.given is None and mdp.n_actions > 1)
+    return f"Best-case {value_noun(mdp)}", figure, f"over the same ambiguity{whose}"
+
+
 def certified_bound(result: Assessment) -> tuple[str, str, str]:
     """The name of the certificate's bound, its figure, and what it means."""
     assert result.certificate is not None
@@ -173,10 +181,8 @@ def value_rows(result: Assessment) -> Rows:
         name, meaning = planned_value(result)
         rows.append((name, f"{rounded(result, result.value)}{each_step(result.mdp)}  ({meaning})"))
     if result.has_both_cases:
-        best = result.best_case
-        figure = "unbounded" if best is None else rounded(result, best.value) + each_step(result.mdp)
-        whose = "  (of the policy that is best for it)" * (result.given is None and result.mdp.n_actions > 1)
-        rows.append((f"Best-case {value_noun(result.mdp)}", figure + whose))
+        name, figure, meaning = best_case(result)
+        rows.append((name, f"{figure}  ({meaning})"))
     if result.certificate is not None:
         name, figure, meaning = certified_bound(result)
         rows.append((name, f"{figure}  ({meaning})"))

@@ -35,6 +35,7 @@ from ibe_opt.planning.moves import Moves, end_components
 from ibe_opt.planning.nature import ROUNDING
 from ibe_opt.planning.solution import OutOfReach
 from ibe_opt.policy import idle_actions, pairs_used
+from ibe_opt.solvers.fast.total.graphs import Search, find_components
 
 # A component this large is solved alone, where sweeps may be enough. The smaller ones are solved together.
 _LARGE = 500
@@ -46,6 +47,8 @@ def solve_plain(operator: Operator, accuracy: Accuracy, solve_total: TotalSolver
     mdp, threads = operator.nature.mdp, operator.nature.threads
     given = operator.policy if isinstance(operator, Following) else None
     allowed = operator.candidates if isinstance(operator, Optimising) else pairs_used(mdp, given)
+    if not mdp.terminal.any() and np.array_equal(allowed, mdp.active) and _communicates(mdp):
+        return common_gain(*by_discounts(operator, accuracy))
     labels, inside = _components(mdp, allowed, together=given is not None)
     members = inside.reshape(mdp.available.shape).any(axis=1)
     if not mdp.terminal.any() and np.ptp(labels[members]) == 0:
@@ -82,6 +85,14 @@ def plain_operator(mdp: MDP, policy: Any, threads: int, allowed: Bools | None = 
     """The operator of `policy`, or without one the best over the `allowed` pairs."""
     nature = Plain(mdp, (), "possible", threads)
     return Optimising(nature, 1.0, allowed) if policy is None else Following(nature, 1.0, policy)
+
+
+def _communicates(mdp: MDP) -> bool:
+    """Whether every state can reach every other, which is usual, and far quicker to see than end components."""
+    kernel, search = mdp.kernel, Search.of(mdp.n_states)
+    search.ranks.fill(0)
+    starts, heads = (part.astype(np.uint32) for part in (kernel.indptr[:: mdp.n_actions], kernel.indices))
+    return bool(find_components(starts, heads, kernel.data, mdp.n_states, search) == 1)
 
 
 def _components(mdp: MDP, allowed: Bools, together: bool) -> tuple[Ints, Bools]:
@@ -165,12 +176,8 @@ def _settling(
     rows = np.append(kernel.row + kernel.row // stop, stoppers * (stop + 1) + stop)
     parts = np.append(kernel.data, np.ones(len(stoppers))), (rows, np.append(kernel.col, np.full(len(stoppers), size)))
     matrix = entries.as_matrix("kernel", sparse.coo_array(parts, shape=(rewards.size, size + 1)))
-    model, policy = _model(matrix, rewards.ravel(), np.arange(size + 1) == size, False), None
-    if isinstance(operator, Following):
-        policy = np.append(np.where(can_stop, stop, operator.policy), 0) if operator.policy.ndim == 1 else None
-        if policy is None:
-            policy = np.zeros(rewards.shape)
-            policy[:size, :stop], policy[:size, stop] = operator.policy * ~can_stop[:, None], can_stop
+    model = _model(matrix, rewards.ravel(), np.arange(size + 1) == size, False)
+    policy = _stopping(operator.policy, can_stop, stop) if isinstance(operator, Following) else None
     try:
         tolerance = float(np.clip(aim / span, 1e-12, 1e-3)) if span else 1e-3
         total = solve_total(plain_operator(model, policy, operator.nature.threads), tolerance)
@@ -184,6 +191,13 @@ def _settling(
     values = least + span * np.clip(np.asarray(total.values[:size], dtype=np.float64) - 1, 0, 1)
     error = span * total.error_bound + 8 * ROUNDING * (abs(least) + span)
     return values, error, None if total.policy is None else total.policy[:size]
+
+
+def _stopping(policy: Any, stops: Bools, stop: int) -> Any:
+    """The policy with the further action `stop` wherever it `stops`, and a rule for the further state."""
+    if policy.ndim == 1:
+        return np.append(np.where(stops, stop, policy), 0)
+    return np.vstack([np.column_stack([policy * ~stops[:, None], stops]), np.zeros(stop + 1)])
 
 
 def _onward(operator: Operator, policy: Any, gains: Floats, bias: Floats, settled: Bools) -> Floats:

@@ -18,7 +18,7 @@ from ibe_opt.solvers.fast.threads import in_threads
 # 1 − γ. The discounted values are relative values to within (1 − γ) times their span, whatever the period.
 IMPATIENCE = (1e-4, 1e-7, 1e-10, 1e-13)
 # Sweeps crawl when this many of them leave more than this share of the span.
-_WINDOW, _CRAWLING = 4, 0.8
+_WINDOW, _CRAWLING = 32, 0.5
 _MOST_IMPROVEMENTS, _STALLS, _REFINEMENTS = 60, 40, 24
 _POLISHED_STATES = 5_000
 

@@ -26,7 +26,7 @@ from ibe_opt.planning.bellman import Following, Operator, Optimising, Sweep
 from ibe_opt.planning.linear import ChainSolver
 from ibe_opt.planning.nature import ROUNDING
 from ibe_opt.planning.solution import OutOfReach
-from ibe_opt.policy import idle_actions, pairs_used
+from ibe_opt.policy import pairs_used
 
 # 1 − γ of the proposals. V holds the gains over 1 − γ, so each step down costs digits.
 _IMPATIENCE = (1e-3, 1e-5, 1e-7)
@@ -73,9 +73,7 @@ def _proven(
     near, far = near - sweep.error - sweep.loss, side * fixed.values + fixed.error_bound + sweep.error
     bound = np.abs(far - near).max() / 2 + fixed.error_bound + 8 * ROUNDING * np.abs(far).max()
     values = np.where(mdp.terminal, 0.0, side * (near + far) / 2)
-    if chosen is not None:
-        chosen = np.where(mdp.terminal, idle_actions(mdp), fixed.policy) if helps else chosen
-    return Gains.of(values, bound, chosen, fixed.bias)
+    return Gains.of(values, bound, fixed.policy if helps else chosen, fixed.bias)
 
 
 def _with_rows(operator: Operator, pairs: Bools) -> Any:
@@ -110,7 +108,7 @@ def _never_lowered(operator: Operator, levels: Floats, side: float, pairs: Bools
         lowest = entries.reduce_rows(possible, levels[possible.indices], np.minimum)
         lowest = np.where(pairs, levels.min() if getattr(nature, "reaches_all", False) else lowest, np.inf)
         may_fall = lowest.reshape(shape) < levels[:, None]
-        lowest, is_exact = lowest.reshape(shape).min(axis=1), ~may_fall.any(axis=1)
+        lowest, is_exact = lowest.reshape(shape).min(axis=1), may_fall.sum(axis=1) == 0
         if isinstance(operator, Optimising):
             # An action that is exact needs no margin, and could show none.
             operator = type(operator)(nature, 1.0, pairs & (may_fall | is_exact[:, None]).ravel())
