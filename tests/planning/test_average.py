@@ -139,6 +139,12 @@ def test_a_curved_set_agrees_with_the_chance_of_each_fate():
     assert plan.values[0] == pytest.approx(ibe.plan(reaching, ball).values[0], abs=1e-6)
 
 
+@pytest.mark.parametrize("block", [ibe.KullbackLeibler(0.02), ibe.DensityRatio(1.2), ibe.TotalVariation(0.0)])
+def test_stored_zeros_that_the_set_cannot_reach_change_nothing(block):
+    mdp = ibe.MDP.from_arrays([[[0.5, 0.3, 0.2]], [[0, 1, 0]], [[0, 0, 1]]], [[7.0], [4.0], [1.0]], average=True)
+    assert ibe.plan(mdp.on_support("all"), [block]).values == pytest.approx(ibe.plan(mdp, [block]).values, abs=1e-6)
+
+
 def test_a_long_cycle_has_its_mean():
     size = 3000
     kernel = sparse.csr_array((np.ones(size), (np.arange(size), (np.arange(size) + 1) % size)))

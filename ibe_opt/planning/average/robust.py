@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
@@ -23,8 +23,10 @@ from ibe_opt.planning.average.gains import Gains, TotalSolver
 from ibe_opt.planning.average.multichain import plain_operator, solve_plain
 from ibe_opt.planning.average.relative_values import discounted, policy_of, refined
 from ibe_opt.planning.bellman import Following, Operator, Optimising, Sweep
+from ibe_opt.planning.dual_nature import Divergence
+from ibe_opt.planning.fast_nature import Ball, Box
 from ibe_opt.planning.linear import ChainSolver
-from ibe_opt.planning.nature import ROUNDING
+from ibe_opt.planning.nature import ROUNDING, Nature
 from ibe_opt.planning.solution import OutOfReach
 from ibe_opt.policy import pairs_used
 
@@ -97,11 +99,23 @@ def _levelled(numbers: Floats, gap: float) -> Floats:
     return levels
 
 
+def _possible(nature: Nature) -> csr_array:
+    """The kernel without those stored zeros that the sets certainly keep at 0."""
+    sets = getattr(nature, "opponent", nature)
+    sets, kernel = getattr(sets, "sets", sets), nature.mdp.kernel
+    if isinstance(sets, Box):
+        return entries.selected(kernel, np.add(sets.mass, sets.room) > 0)  # type: ignore[arg-type]
+    if isinstance(sets, Ball | Divergence):
+        opens = sets.radii > 0 if isinstance(sets, Ball) else sets.radii == np.inf
+        return entries.selected(kernel, (kernel.data > 0) | entries.spread(kernel, opens))
+    return kernel
+
+
 def _never_lowered(operator: Operator, levels: Floats, side: float, pairs: Bools) -> Floats:
     """A W ≤ `levels` whose expectation no step of the operator lowers. With `side` −1 both are negated."""
     nature, mdp = operator.nature, operator.nature.mdp
     factor = _SWAMPING * nature.reward_scale / (np.abs(levels).max() or 1.0) or 1.0
-    shape, possible = mdp.available.shape, mdp.kernel
+    shape, possible = mdp.available.shape, _possible(nature)
     # A terminal state is its own successor. It stands at 0 in a backup, so W is measured from there.
     levels[mdp.terminal] = ended = float(levels[mdp.terminal].min(initial=0.0))
     for count in range(_MOST_SWEEPS):
