@@ -131,7 +131,8 @@ class MDP:
         elif not isinstance(given, Rewards):
             given = layouts.rewards_by_state(name, given, layout, by_frame or labels, action_labels)
             given = Rewards.from_array(name, given, matrix)
-        terminal, notes = as_terminal(terminal, labels), ()
+        terminal = as_terminal(terminal, labels)
+        notes: tuple[str, ...] = ()
         if isinstance(discount, Real) and discount == 1 and horizon is None and not average and not terminal.any():
             terminal, notes = free_absorbing_states(matrix, given, labels)
         mdp = cls(

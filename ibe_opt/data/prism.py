@@ -95,8 +95,8 @@ def read_prism(path: Path, structure: str | None = None) -> PrismModel:
     )
     if parts := _chosen(export.structures, structure, path):
         parsed = _rewarded(parsed, parts, choices, "choice" in table, pairs * states + arrivals, probability)
-    variables = _variables(export.parts["sta"], states) if "sta" in export.parts else (None, ())
-    return PrismModel(parsed, tuple(export.paths), *variables, bounds)
+    features, names = _variables(export.parts["sta"], states) if "sta" in export.parts else (None, ())
+    return PrismModel(parsed, tuple(export.paths), features, names, bounds)
 
 
 def _intervals(table: Table, pairs: Ints) -> tuple[Floats, Floats, Floats]:
