@@ -154,7 +154,7 @@ def main() -> None:
             print(f"| {name} | {discount} | {cells} | {robust / peer:.2f} |", flush=True)
     print("\n| Family | Speed-up, geometric mean | Least | Robust ÷ QuantEcon, geometric mean | Most |")
     print("|---|---|---|---|---|")
-    for family, pairs in (*ratios.items(), ("All", [pair for pairs in ratios.values() for pair in pairs])):
+    for family, pairs in (*ratios.items(), ("All", [pair for own in ratios.values() for pair in own])):
         (gain, cost), (gains, costs) = np.exp(np.log(pairs).mean(axis=0)), np.array(pairs).T
         print(f"| {family} | {gain:.1f}× | {gains.min():.1f}× | {cost:.2f} | {costs.max():.2f} |")
 

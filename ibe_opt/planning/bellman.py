@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.planning.fast_nature import Plain
 from ibe_opt.planning.nature import ROUNDING, Nature, Rows, StateNature
-from ibe_opt.policy import idle_actions
+from ibe_opt.policy import idle_actions, pairs_used
 from ibe_opt.solvers.fast.planning import choices
 from ibe_opt.solvers.fast.planning.head_start import run_ahead
 from ibe_opt.solvers.fast.threads import in_threads
@@ -46,6 +46,13 @@ class Operator(ABC):
         self.size = self.shift = 0.0
         self.is_centred = not nature.mdp.terminal.any()
 
+    @cached_property
+    def future(self) -> Any:
+        """The most that a change of 1 in every reward can change a value."""
+        if self.discount == 1:
+            return cast(StateNature, self.nature).count_steps(self.usable_pairs())
+        return 1 / (1 - self.discount)
+
     def move(self, step: Floats) -> float:
         """Add `step` to the values, and return its span."""
         if self.values.dtype == np.float64:
@@ -58,6 +65,10 @@ class Operator(ABC):
             self.shift += middle
         self.size = float(np.abs(self.values).max())
         return float(np.ptp(step))
+
+    @abstractmethod
+    def usable_pairs(self) -> Bools:
+        """(S·A,): the pairs that it may take."""
 
     @abstractmethod
     def restarted(self, discount: float) -> Operator:
@@ -78,6 +89,9 @@ class Following(Operator):
     def __init__(self, nature: Nature, discount: float, policy: Any) -> None:
         super().__init__(nature, discount)
         self.follow(policy)
+
+    def usable_pairs(self) -> Bools:
+        return pairs_used(self.nature.mdp, self.policy)
 
     def restarted(self, discount: float) -> Following:
         return Following(self.nature, discount, self.policy)
@@ -149,6 +163,9 @@ class Optimising(Operator):
         # The chain follows the very best pairs: one that merely ties would keep the residual from vanishing.
         self._chosen, self._leading = np.zeros((2, mdp.n_states), dtype=np.uint32)
         self._starts = None if self.is_centred else _starts(~mdp.terminal)
+
+    def usable_pairs(self) -> Bools:
+        return self.candidates
 
     def restarted(self, discount: float) -> Optimising:
         return type(self)(self.nature, discount, self.candidates)

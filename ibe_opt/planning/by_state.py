@@ -6,16 +6,23 @@ It is still a monotone contraction, so the algorithms and their bounds are those
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.errors import InputError
+from ibe_opt.errors import InputError, SolverError, UnboundedError
 from ibe_opt.mdp import MDP
 from ibe_opt.models import blocks as built_in
 from ibe_opt.models.side_information import Blocks
+from ibe_opt.parts.rewards import Rewards
+from ibe_opt.planning.attempts import solve
+from ibe_opt.planning.bellman import Optimising
+from ibe_opt.planning.best_case import Helping
 from ibe_opt.planning.nature import ROUNDING, Nature, Rows, StateNature
 from ibe_opt.solvers.dispatch import Unsuited
 from ibe_opt.solvers.fast.planning import states
@@ -23,30 +30,51 @@ from ibe_opt.solvers.fast.planning import states
 _NOTHING = np.empty(0)
 # A divergence this small moves less mass than rounding does.
 _NO_RADIUS = 1e-30
+_INSTEAD = "Set a `discount` below 1 or a `horizon`, or remove `per`, which is more cautious."
 
 
 def nature_by_state(
-    mdp: MDP, blocks: Blocks, by_pair: Callable[[Blocks], Nature], solver: str, options: Mapping[str, Any], mixes: bool
+    mdp: MDP, blocks: Blocks, by_pair: Callable[..., Nature], solver: str, options: Mapping[str, Any], mixes: bool
 ) -> Nature:
-    """Nature for blocks of which some are by state. Unless the policy `mixes` actions, each has the whole radius."""
-    alone = [block.by_pair() for block in blocks]
+    """Nature for blocks of which some are by state. Unless the policy `mixes` actions, each has the whole radius.
+
+    `by_pair(blocks, mdp)` makes the solver's nature for blocks by pair.
+    """
+    alone = partial(by_pair, [block.by_pair() for block in blocks])
     if not mixes and all(block.holds_center for block in blocks):
-        return by_pair(alone)
-    if mdp.discount == 1 and mdp.horizon is None:
-        raise InputError(
-            "`per: state` needs a `discount` below 1 or a `horizon`: without either, no bound on a random policy's "
-            "worst case can be proven. Set one, or remove `per`, which gives a lower bound on that worst case."
-        )
+        return alone(mdp)
+    if mixes and mdp.average:
+        raise InputError(f"`per: state` has no proven bound for a random policy under `average`. {_INSTEAD}")
+    nature: StateNature
     if solver != "fast":
         from ibe_opt.planning.state_programs import Programs
 
-        return Programs(by_pair(alone), blocks, solver, options, mixes)
-    if len(blocks) > 1 or type(blocks[0]) not in _KERNELS:
+        nature = Programs(alone(mdp), blocks, solver, options, mixes)
+    elif len(blocks) == 1 and type(blocks[0]) in _KERNELS:
+        nature = _KERNELS[type(blocks[0])](alone(mdp), blocks[0])
+    else:
         raise Unsuited(
             "By state it takes one total_variation, kullback_leibler or chi_square block alone. For others use "
             "`highs` if all are linear, or `ipopt`."
         )
-    return _KERNELS[type(blocks[0])](by_pair(alone), blocks[0])
+    nature.count_steps = partial(_longest_run, mdp, alone)
+    return nature
+
+
+def _longest_run(mdp: MDP, alone: Callable[[MDP], Nature], used: Bools) -> float:
+    """The best case of a reward of 1 a step, over the sets by pair, which hold those by state."""
+    steps = np.full(1, np.inf)
+    if mdp.terminal.any():
+        counted = replace(mdp, rewards=Rewards(by_pair=-np.ones(len(mdp.active))))
+        with suppress(SolverError, UnboundedError):
+            solved = solve(Optimising(Helping(alone(counted)), 1.0, used), None)
+            steps = solved.values + solved.error_bound
+    if not steps.max() < np.inf:
+        raise InputError(
+            "At discount 1, `per: state` has a proven bound only if the process ends whatever the policy and nature "
+            f"do, and here it may not. {_INSTEAD}"
+        )
+    return max(float(steps.max()), 1.0)
 
 
 class _Shared(StateNature):

@@ -3,6 +3,8 @@
 For any V, with T·V − V between l and h, both the fixed point of T and the value of the greedy policy lie
 between T·V + γl/(1 − γ) and T·V + γh/(1 − γ). Only that bound, widened by the error of T itself, ends the
 iteration. Everything else is a way to guess the next V.
+
+Sets by state also come here at discount 1, with a bound on the expected number of steps in place of 1/(1 − γ).
 """
 
 from contextlib import nullcontext
@@ -32,7 +34,7 @@ _LEAST_EFFORT, _MOST_EFFORT = 8, 64
 
 def solve_discounted(operator: Operator, accuracy: Accuracy) -> Solved:
     discount, nature = operator.discount, operator.nature
-    future = 1 / (1 - operator.values.dtype.type(discount))
+    future = operator.future if discount == 1 else 1 / (1 - operator.values.dtype.type(discount))
     if future > _AGES:
         # No value exceeds `most`, and no bound is less than its rounding.
         most = float(nature.reward_scale * future)
@@ -56,7 +58,7 @@ def iterate(
     optimises = isinstance(operator, Optimising)
     task = nullcontext(lambda steps: None) if solver else progress.task("Planning" if optimises else "Evaluating")
     guesser = _Guesser(operator, solver or ChainSolver(discount, nature.threads), most_stalls)
-    future, least, stalls = 1 / (1 - discount), np.inf, 0
+    future, least, stalls = operator.future, np.inf, 0
     settles_ties = optimises and (accuracy.settles_ties or states <= _POLISHED_STATES)
     size = Size.of(nature.mdp, operator.values)
     with task as advance:
@@ -122,12 +124,12 @@ class _Guesser:
     def _step(self, sweep: Sweep, target: float, noise: float, is_final: bool, stalls: int) -> Floats:
         """The step to the value of the last sweep's chain, and where it pays a little beyond."""
         operator, solver, nature, span = self.operator, self.solver, self.operator.nature, sweep.high - sweep.low
-        is_noisy = stalls >= self.patience and span * (1 - operator.discount) <= 4 * sweep.error
+        is_noisy = stalls >= self.patience and span / operator.future <= 4 * sweep.error
         residual = sweep.residual - (toll := self._toll(sweep, is_noisy))
         if is_noisy:
             # Rounding, solved for, grows by 1/(1 − γ) into differences that the players then chase.
             residual[np.abs(residual) <= noise] = 0.0
-            target = noise * max(1 - operator.discount, 1e-6)
+            target = noise * max(1 / operator.future, 1e-6)
         # While switches leave much more than the last solve did, a longer solve is wasted.
         if self.effort <= _MOST_EFFORT and (span < 4 * solver.shortfall or stalls > self.patience):
             self.effort *= 2
@@ -168,13 +170,14 @@ def _with_natures_reply(
     Changing both players' choices at once can cycle. Letting nature finish first cannot (Hoffman and Karp).
     """
     follower = Following(operator.nature, operator.discount, operator.policy())
+    follower.future = operator.future
     follower.move(operator.values + step)
     sweep = iterate(follower, Absolute(accuracy), solver, most_stalls=most_stalls)
     return follower.values + sweep.residual - operator.values
 
 
 def _bound(operator: Operator, sweep: Sweep) -> float:
-    future, rounding = 1 / (1 - operator.discount), operator.nature.rounding
+    future, rounding = operator.future, operator.nature.rounding
     largest = operator.size + future * max(sweep.high, -sweep.low)
     spread = operator.discount * (sweep.high - sweep.low) / 2
     return float(

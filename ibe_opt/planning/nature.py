@@ -1,6 +1,7 @@
 """Nature: the inner minimisation of a robust Bellman backup, which is all that differs between solvers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -115,9 +116,12 @@ class StateNature(Nature):
         Nature when each action has the whole budget.
     shares : (S·A,)
         The probabilities of the best mix, among the pairs backed up since `face`.
+    count_steps
+        At discount 1: a bound on the expected number of steps, whatever nature does, of policies on the marked pairs.
     """
 
     is_by_state = True
+    count_steps: Callable[[Bools], float]
 
     def __init__(self, alone: Nature) -> None:
         self.alone, self.mdp, self.reward_scale = alone, alone.mdp, alone.reward_scale

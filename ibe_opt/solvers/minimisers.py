@@ -116,7 +116,7 @@ def least_greatest(
     """
     (count, size), (n_rows, n_columns) = costs.shape, program.matrix.shape
     levels = np.hstack([-costs, np.zeros((count, n_columns - size)), np.ones((count, 1))])
-    ends = {"row_lower": [0.0] * count, "row_upper": [np.inf] * count, "lower": -1.0, "upper": 2.0, "start": 1.0}
+    ends = {"row_lower": [0.0] * count, "row_upper": [np.inf] * count, "lower": [-1.0], "upper": [2.0], "start": [1.0]}
     vectors: dict[str, Any] = {name: np.append(getattr(program, name), end) for name, end in ends.items()}
     matrix = csr_array(vstack([hstack([program.matrix, csr_array((n_rows, 1))]), csr_array(levels)]))
     program = replace(program, matrix=matrix, cost=(cost := np.append(np.zeros(n_columns), 1.0)), **vectors)

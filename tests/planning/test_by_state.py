@@ -194,11 +194,32 @@ def test_a_series_of_radii_is_read_by_its_labels():
     assert ibe.plan(two_bets(states=["start", "won", "lost"]), [TV(radii, per="state")]).values[0] == pytest.approx(0.4)
 
 
-def test_discount_one_takes_a_single_action_but_refuses_a_mix():
-    mdp, block = two_bets(discount=1), [TV(0.2, per="state")]
-    assert ibe.evaluate(mdp, [0, 0, 0], block).values[0] == pytest.approx(0.3)
-    with pytest.raises(ibe.InputError, match="needs a `discount` below 1 or a `horizon`"):
+@pytest.mark.parametrize(("kind", "solver"), [*((kind, "fast") for kind in BALLS), (TV, "highs")])
+def test_at_discount_one_a_process_that_must_end_has_the_values_of_a_long_horizon(kind, solver):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        p = 0.6 * rng.dirichlet(np.ones(6), (6, 3)) + 0.4 * np.eye(6)[5]
+        paid = {("rewards", "costs")[seed % 2]: rng.normal(size=p.shape)}
+        mdp, block = ibe.MDP.from_arrays(p, discount=1, terminal=[5], **paid), [kind(0.15, per="state")]
+        long, other = replace(mdp, horizon=250), random_policy(rng, mdp)
+        plan = ibe.plan(mdp, block, solver=solver)
+        for found, far in (
+            (plan, ibe.plan(long, block)),
+            (plan, ibe.evaluate(long, plan, block)),
+            (ibe.evaluate(mdp, other, block, solver=solver), ibe.evaluate(long, other, block)),
+        ):
+            assert np.abs(found.values - far.values).max() <= found.error_bound + far.error_bound < 1e-6
+
+
+def test_a_process_that_may_not_end_takes_single_actions_but_refuses_a_mix():
+    kernel = [[[0.5, 0.5], [0.5, 0.5], [1, 0]], np.zeros((3, 2))]
+    mdp, block = ibe.MDP.from_arrays(kernel, [[1, 1, 0], [0, 0, 0]], discount=1, terminal=[1]), [TV(0.2, per="state")]
+    assert ibe.evaluate(mdp, [0, 0], block).values[0] == pytest.approx(1 / 0.7)
+    assert ibe.evaluate(mdp, [[0.5, 0.5, 0], [1, 0, 0]], block).values[0] == pytest.approx(1 / 0.6)
+    with pytest.raises(ibe.InputError, match="only if the process ends"):
         ibe.plan(mdp, block)
+    with pytest.raises(ibe.InputError, match="under `average`"):
+        ibe.plan(two_bets(discount=None, average=True), block)
 
 
 @pytest.mark.parametrize(

@@ -138,3 +138,12 @@ def test_a_slowly_mixing_plan_is_worth_its_policy_against_its_worst_rows(ball):
 )
 def test_a_model_of_terminal_states_alone_is_worth_nothing(ball):
     assert ibe.plan(ibe.MDP.from_arrays([[[1.0]]], [[3.0]], terminal=[0], discount=0.5), [ball]).values.tolist() == [0]
+
+
+def test_outcomes_whose_squared_difference_underflows_count_as_equal():
+    rows = np.tile([0.62, 0.07, 0.31], (3, 1))
+    rewards = np.column_stack([[-3.29e-162, -2.5e-162, -4e-162], np.zeros(3), np.ones(3)])
+    # A mass m loses at most √(radius·m·(1 − m)).
+    least = 0.31 - (0.3 * 0.31 * 0.69) ** 0.5
+    assert ibe.plan(one_step(rows, rewards), [CHI(0.3)]).values == pytest.approx(least, abs=1e-12)
+    assert ibe.plan(one_step(rows, rewards), [CHI(0.49)], tolerance=1e-12).values == pytest.approx(0, abs=1e-12)

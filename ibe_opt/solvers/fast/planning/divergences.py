@@ -155,7 +155,7 @@ def chi_square(y: Any, p: Any, size: int, radius: Any, tolerance: float, writes:
             kept, dropped = kept + mass, dropped + (p[at] - mass)
             first, second = first + mass * below, second + mass * below * below
         mean, second = first / kept, second / kept
-        deviation = root(second * (1 + 3 * tolerance) - mean * mean)
+        deviation = root(most(second * (1 + 3 * tolerance) - mean * mean, 0.0))
         spare = root(most(radius * kept * (1 - tolerance) - dropped, 0.0))
         reach = where(deviation > 0, deviation / spare, 1.0)
         level = least(mean * (1 - tolerance) + reach, 0.0)

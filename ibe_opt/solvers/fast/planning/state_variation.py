@@ -22,20 +22,21 @@ _FLAT = 1e-290
 
 
 class Work(NamedTuple):
-    """By action: its slopes and their masses, how many remain, and the current slope with the mass left at it."""
+    """By action: its outcomes with their masses, how many remain, the worst, and the current slope with its mass."""
 
-    slopes: Floats
+    outcomes: Floats
     masses: Floats
     sizes: Ints
     floors: Floats
     slope: Floats
     left: Floats
     spent: Floats
-    value: Floats
+    weight: Floats
 
 
 def scratch(actions: int, longest: int) -> Work:
-    return Work(*np.empty((2, actions, longest)), np.empty(actions, dtype=np.int64), *np.empty((5, actions)))
+    outcomes, masses = np.empty((2, actions, longest))
+    return Work(outcomes, masses, np.empty(actions, dtype=np.int64), *np.empty((5, actions)))
 
 
 @inlined
@@ -43,13 +44,13 @@ def _sift(work: Work, slot: Any, start: Any, size: Any, slope: float, mass: floa
     at = signed(start)
     while 2 * at + 1 < size:
         left, right = 2 * at + 1, min(2 * at + 2, size - 1)
-        child = right if work.slopes[slot, unsigned(right)] > work.slopes[slot, unsigned(left)] else left
-        if not work.slopes[slot, unsigned(child)] > slope:
+        child = right if work.outcomes[slot, unsigned(right)] > work.outcomes[slot, unsigned(left)] else left
+        if not work.outcomes[slot, unsigned(child)] > slope:
             break
-        work.slopes[slot, unsigned(at)] = work.slopes[slot, unsigned(child)]
+        work.outcomes[slot, unsigned(at)] = work.outcomes[slot, unsigned(child)]
         work.masses[slot, unsigned(at)] = work.masses[slot, unsigned(child)]
         at = child
-    work.slopes[slot, unsigned(at)], work.masses[slot, unsigned(at)] = slope, mass
+    work.outcomes[slot, unsigned(at)], work.masses[slot, unsigned(at)] = slope, mass
 
 
 @inlined
@@ -59,18 +60,18 @@ def _advance(work: Work, slot: Any) -> None:
     if size == 0:
         work.slope[slot], work.left[slot] = 0.0, np.inf
         return
-    best, top, last = unsigned(0), work.slopes[slot, 0], unsigned(size - 1)
+    best, top, last = unsigned(0), work.outcomes[slot, 0], unsigned(size - 1)
     if size <= _SHORT:
         for at in range(unsigned(1), unsigned(size)):
-            best = at if work.slopes[slot, at] > top else best
-            top = max(top, work.slopes[slot, at])
+            best = at if work.outcomes[slot, at] > top else best
+            top = max(top, work.outcomes[slot, at])
     slope = top - work.floors[slot]
     work.slope[slot], work.left[slot] = slope if slope > _FLAT else 0.0, work.masses[slot, best]
     work.sizes[slot] = size - 1
     if size <= _SHORT:
-        work.slopes[slot, best], work.masses[slot, best] = work.slopes[slot, last], work.masses[slot, last]
+        work.outcomes[slot, best], work.masses[slot, best] = work.outcomes[slot, last], work.masses[slot, last]
     else:
-        _sift(work, slot, 0, size - 1, work.slopes[slot, last], work.masses[slot, last])
+        _sift(work, slot, 0, size - 1, work.outcomes[slot, last], work.masses[slot, last])
 
 
 @inlined
@@ -80,11 +81,11 @@ def _load(game: Game, pair: Any, order: Ints, outside: float, work: Work, slot: 
     is_ranked = unsigned(len(order)) == size
     for at in range(size):
         entry = start + (unsigned(order[at]) if is_ranked else at)
-        work.slopes[slot, at], work.masses[slot, at] = outcome(game, entry), game.mass[entry]
-        least = min(least, work.slopes[slot, at])
+        work.outcomes[slot, at], work.masses[slot, at] = outcome(game, entry), game.mass[entry]
+        least = min(least, work.outcomes[slot, at])
     if size > _SHORT and not is_ranked:
         for parent in range(signed(size) // 2 - 1, -1, -1):
-            _sift(work, slot, parent, signed(size), work.slopes[slot, parent], work.masses[slot, parent])
+            _sift(work, slot, parent, signed(size), work.outcomes[slot, parent], work.masses[slot, parent])
     work.sizes[slot], work.floors[slot] = size, least
     _advance(work, slot)
 
@@ -108,8 +109,8 @@ def _level(game: Game, pairs: Ints, places: Ints, out: Floats, order: Ints, outs
                 # This action can go no lower, so it is enough alone.
                 game.shares[pairs[places[slot]]] = 1.0
                 return level, steps
-            work.value[slot] = 1 / work.slope[slot]
-            rate, room = rate + work.value[slot], work.left[slot] * work.slope[slot]
+            work.weight[slot] = 1 / work.slope[slot]
+            rate, room = rate + work.weight[slot], work.left[slot] * work.slope[slot]
             ending, drop = slot if room < drop else ending, min(drop, room)
         joins = level - waiting < drop
         drop = min(drop, level - waiting)
@@ -117,10 +118,10 @@ def _level(game: Game, pairs: Ints, places: Ints, out: Floats, order: Ints, outs
         drop = budget / rate if is_last else drop
         for slot in range(count):
             if work.slope[slot] > 0:
-                moved = drop * work.value[slot]
+                moved = drop * work.weight[slot]
                 work.spent[slot], work.left[slot] = work.spent[slot] + moved, max(work.left[slot] - moved, 0.0)
                 if is_last:
-                    game.shares[pairs[places[slot]]] = work.value[slot] / rate
+                    game.shares[pairs[places[slot]]] = work.weight[slot] / rate
         if is_last:
             return level - drop, steps
         budget, level = budget - drop * rate, waiting if joins else level - drop
@@ -135,12 +136,12 @@ def _reply(game: Game, pairs: Ints, places: Ints, out: Floats, order: Ints, outs
     budget = game.budgets[pairs[places[0]] // np.uint32(len(work.sizes))]
     for slot in range(count):
         _load(game, pairs[places[slot]], order, outside, work, slot)
-        work.spent[slot], work.value[slot] = 0.0, game.shares[pairs[places[slot]]]
-        value += work.value[slot] * out[places[slot]]
+        work.spent[slot], work.weight[slot] = 0.0, game.shares[pairs[places[slot]]]
+        value += work.weight[slot] * out[places[slot]]
     while budget > 0:
         best, steepest, steps = count, 0.0, steps + 1
         for slot in range(count):
-            slope = work.value[slot] * work.slope[slot]
+            slope = work.weight[slot] * work.slope[slot]
             best, steepest = slot if slope > steepest else best, max(steepest, slope)
         if best == count:
             break
