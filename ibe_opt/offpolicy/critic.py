@@ -28,7 +28,8 @@ class Critic:
         """(H + 1, S) with a horizon, and otherwise (1, S)."""
         mdp = self.mdp
         if mdp.horizon is None:
-            return mdp.sign * self._evaluated()[None]
+            # An infinite value lies where the policy never goes, and any finite one will do there.
+            return np.nan_to_num(mdp.sign * self._evaluated(), posinf=0.0, neginf=0.0)[None]
         values = np.zeros((mdp.horizon + 1, mdp.n_states))
         for step in reversed(range(mdp.horizon)):
             values[step] = self._mean(self._backup(values[step + 1]), step)

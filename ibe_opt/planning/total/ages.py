@@ -18,7 +18,7 @@ from ibe_opt.planning.total.play import Play, too_long
 _MOST_STATES, _MOST_ENTRIES, _MOST_ROUNDS, _DIGITS = 150, 5_000, 300, 180
 # Each step ends the process with this chance, so that every policy has values. The proof does without it.
 _IMPATIENCE, _LARGEST = Decimal("1e-140"), 1e200
-_decimals = np.frompyfunc(Decimal, 1, 1)
+_decimals: Any = np.frompyfunc(Decimal, 1, 1)
 
 
 def solve_in_decimals(play: Play) -> Solved:
@@ -71,7 +71,7 @@ class _Iteration:
         raise too_long()
 
     def _mean(self, by_pair: Floats) -> Floats:
-        return np.bincount(self.owners, self.weights * by_pair, self.mdp.n_states)
+        return np.bincount(self.owners, self.weights * by_pair, self.mdp.n_states).astype(np.float64)
 
     def _survey(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Nature's row for each pair, its reward, its advantage and the error of that."""

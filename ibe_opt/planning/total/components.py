@@ -1,6 +1,6 @@
 """Runs the pass over strongly connected components, and solves the chains that are too dense for it to eliminate."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -37,9 +37,11 @@ class Bounds(NamedTuple):
 
 
 def model_of(first: Ints, matrix: csr_array, rewards: Floats, doubts: Floats, usable: Bools, defect: float) -> Model:
-    indices = (part.astype(np.int32, copy=False).view(np.uint32) for part in (first, matrix.indptr, matrix.indices))
-    numbers = (part.astype(np.float64, copy=False) for part in (matrix.data, rewards, doubts))
-    return Model(*indices, *numbers, usable, usable, float(defect))  # type: ignore[call-arg]
+    first, indptr, indices = (
+        part.astype(np.int32, copy=False).view(np.uint32) for part in (first, matrix.indptr, matrix.indices)
+    )
+    data, rewards, doubts = (part.astype(np.float64, copy=False) for part in (matrix.data, rewards, doubts))
+    return Model(first, indptr, indices, data, rewards, doubts, usable, usable, float(defect))
 
 
 def first_moves(moves: Moves) -> Ints:
@@ -47,7 +49,7 @@ def first_moves(moves: Moves) -> Ints:
     return np.append(0, np.bincount(moves.owners, minlength=moves.n_states).cumsum())
 
 
-def bounds_of(moves: Moves, doubts: Floats, favoured: Bools, tie: float = 0.0, **options: float) -> Bounds:
+def bounds_of(moves: Moves, doubts: Floats, favoured: Bools, tie: float = 0.0, **options: Any) -> Bounds:
     """`in_order` for moves in any order, with the `options` of a `Model`. States without moves are worth 0."""
     order, first = np.argsort(moves.owners, kind="stable"), first_moves(moves)
     moves = moves.take(order)
@@ -71,7 +73,7 @@ def in_order(model: Model, ended: Bools, tie: float) -> Bounds:
             component, solver, falls = progress.component, ChainSolver(1.0, 1), 0
         states = int(search.ends[component + 1] - search.ends[component])
         chain, values = space.chain, space.part.values[:states]
-        rows = Rows(chain.indptr[: states + 1], *(part[: chain.indptr[states]] for part in (chain.indices, chain.data)))
+        rows = Rows(chain.indptr[: states + 1], chain.indices[: (stop := chain.indptr[states])], chain.data[:stop])
         least_bonus = abs(progress.scale) * space.part.roundings[:states].min() + model.slack
         with np.errstate(all="ignore"):
             step = solver.solve(rows, chain.x[:states], max(least_bonus / 16, 1e-14 * np.abs(chain.x[:states]).max()))

@@ -25,8 +25,9 @@ from ibe_opt.planning.total.play import TIE, Play, too_long
 
 # Values within this many backup errors of each other are level. A move must win by the second to be taken.
 _LEVEL, _BETTER = 2048, 16
-# What stands for an infinite value, as a multiple of the finite ones: in a proof, and to find rows that reach it.
-_FAR, _FURTHEST = 1e3, 1e12
+# What stands for an infinite value, as a multiple of the finite ones: nature's error grows with it, so the nearest
+# serves where it can. The furthest finds every row that reaches such a value.
+_NEAREST, _FAR, _FURTHEST = 2.0, 1e3, 1e12
 # A bound this wide, as a share of the values and rewards, is not worth finishing.
 _USELESS = 1e-3
 
@@ -70,13 +71,14 @@ class Proof:
     def _bound(self) -> Solved:
         floor, ceiling = self._together() if self.helps else self._opposed()
         gaps = _gaps(floor, ceiling)
+        if not self.helps:
+            self._face(floor)
+            self.chain = self._followed()
+        self.play.refuse_infinite_start(np.where(gaps == 0, floor, 0.0), self.chain)
         if not np.isfinite(gaps).all():
             raise Cancelling(int(gaps.argmax())) if self.is_shaped else Imprecise
         values = floor + gaps / 2
         bound = float(np.abs(gaps).max() / 2 + (ROUNDING + 4 * self.nature.rounding) * self._largest(values))
-        if not self.helps:
-            self._face(floor)
-            self.chain = self._followed()
         solved = self.play.reported(Solved(values, bound, self.policy), self.chain)
         try:
             return self.accuracy.check(solved)
@@ -158,14 +160,15 @@ class Proof:
             # Rows not yet gathered may visit a loop's states in other proportions.
             reply = self._reply(known, guess, sign, rounds=10_000 if self.nature.is_passive else 1, widest=widest)
             guess, count = self.potential + sign * reply.values, len(places)
-            for reach in () if self.nature.is_passive else (_FURTHEST, _FAR) if np.isinf(guess).any() else (_FAR,):
+            reaches = [_FURTHEST] * bool(np.isinf(guess).any()) + [_FAR if -np.inf in reply.values else _NEAREST]
+            for reach in () if self.nature.is_passive else reaches:
                 values = sign * (self._face(guess, reach=reach) - self.potential)
                 found = offered()
                 worth = sign * found.rewards + found.matrix @ values
                 useful = values[found.owners] - worth < 2 * self._error(self._largest(reply.values))
                 useful &= ~(found.free & found.stay_within(reply.nodes) & reply.looped[found.owners])
                 if np.isinf(guess).any():
-                    useful = self._among_infinite(useful & (reach == _FAR), found, known, reply.values)
+                    useful = self._among_infinite(useful & (reach < _FURTHEST), found, known, reply.values)
                 known, places = known.joined(found.take(useful)), np.append(places, np.flatnonzero(useful))
             # The first reply was charged the error of facing a guess, which is vast where the values are infinite.
             if len(places) == count and (round_ or self.nature.is_passive or np.isfinite(guess).all()):
@@ -192,17 +195,19 @@ class Proof:
         def is_too_wide(gap: float, size: float) -> bool:
             return gap > min(widest, _USELESS * (size + self._largest(self.potential) + self.nature.reward_scale))
 
+        is_nature = (sign < 0) != self.play.is_opposed
         moves, guess = moves if sign > 0 else moves.negated(), sign * (guess - self.potential)
-        return one_player.ceiling(moves, guess, self._error, stops, is_too_wide, is_nature=sign < 0, plateau=plateau)
+        return one_player.ceiling(moves, guess, self._error, stops, is_too_wide, is_nature=is_nature, plateau=plateau)
 
     def _ceiling(self, floor: Floats) -> Floats:
         """The best reply to nature's rows. These answer the floor, with ties broken as in the proposal."""
         ceiling, is_finite = np.full(len(floor), np.inf), np.isfinite(floor) & np.isfinite(self.proposed)
         plateau = 0.0 if self.policy is None else self._level(floor)
         lean = np.subtract(self.proposed, floor, where=is_finite, out=np.zeros_like(floor))
-        attempts = [(share, plateau) for share in ((0.0,) if self.nature.is_passive else (1e-3, 1.0, 0.0))]
-        for share, level in attempts + [(attempts[0][0], 0.0)] * bool(plateau):
-            self._face(self.proposed if share == 1 else floor + share * lean, share * self.impatience)
+        shares = (0.0,) if self.nature.is_passive else (1e-3, 1.0, 0.0)
+        attempts = [(share, plateau, _FAR) for share in shares] + [(shares[0], 0.0, _FAR)] * bool(plateau)
+        for share, level, reach in attempts + [(0.0, plateau, _NEAREST)] * bool(np.isinf(floor).any()):
+            self._face(self.proposed if share == 1 else floor + share * lean, share * self.impatience, reach)
             moves = self._followed() if self.policy is None else self._all_moves()
             try:
                 ceiling = np.minimum(ceiling, self.potential + self._reply(moves, floor, 1.0, 10_000, level).values)

@@ -25,6 +25,8 @@ class Play:
         self.nature, self.mdp = operator.nature, operator.nature.mdp
         self.follower = operator if isinstance(operator, Following) else None
         self.candidates: Bools = operator.candidates if isinstance(operator, Optimising) else self.mdp.active
+        # A best case is evaluated as the worst case of the model with its aim turned round.
+        self.is_opposed = getattr(self.nature, "is_opposed", False)
         # The share of a row's rewards, in magnitude, that their mean may be off by.
         self.rounding = (self.mdp.row_extremes[0] * self.mdp.n_actions + 4) * ROUNDING
 
@@ -62,26 +64,29 @@ class Play:
     def _moves(self, owners: Ints, matrix: csr_array, net: Floats, gross: Floats) -> Moves:
         return Moves(owners, matrix, net, np.abs(net) <= self.rounding * gross)
 
-    def reported(self, solved: Solved, chain: Moves) -> Solved:
-        """`solved`, with notes on infinite values and on whether its `chain` ends. It must be finite at `initial`."""
-        mdp, infinite = self.mdp, np.isinf(solved.values)
-        noun = "cost" if mdp.minimises else "value"
-        looping, starts = chain.owning(closed_loops(chain)[1]), mdp.initial > 0
-        if (refused := infinite & starts).any():
+    def refuse_infinite_start(self, values: Floats, chain: Moves) -> None:
+        """Names a state on an endless loop of `chain` if it can."""
+        mdp, infinite = self.mdp, np.isinf(values)
+        if (refused := infinite & (mdp.initial > 0)).any():
+            looping = chain.owning(closed_loops(chain)[1])
             state = int(np.argmax(refused & looping if (refused & looping).any() else refused))
-            direction = "rises" if solved.values[state] * mdp.sign > 0 else "falls"
+            direction = "rises" if values[state] * mdp.sign > 0 else "falls"
             remedy = "give the loop a sure way out" if infinite[~mdp.terminal].all() else "leave it out of `initial`"
             raise UnboundedError(
-                f"State {mdp.states[state]}: its {noun} is unbounded at discount 1, because the process{self._case} "
-                f"can go on from it for ever while the total {direction}. {_ADVICE}, or {remedy}."
+                f"State {mdp.states[state]}: its {self._noun} is unbounded at discount 1, because the "
+                f"process{self._case} can go on from it for ever while the total {direction}. {_ADVICE}, or {remedy}."
             )
-        if looping.any():
+
+    def reported(self, solved: Solved, chain: Moves) -> Solved:
+        """`solved`, with notes on infinite values and on whether its `chain` ends."""
+        infinite, starts = np.isinf(solved.values), self.mdp.initial > 0
+        if (looping := chain.owning(closed_loops(chain)[1])).any():
             looping &= np.isfinite(distances_to(chain, np.ones(len(chain.owners), dtype=bool), starts, forwards=True))
         notes = self.endless_notes(looping & ~infinite)
         if infinite.any():
             notes += (
-                f"The {noun} is infinite in {self._named(infinite)}, from which the process{self._case} can go on for "
-                "ever while the total grows without limit. It does not get there from `initial`.",
+                f"The {self._noun} is infinite in {self._named(infinite)}, from which the process{self._case} can go "
+                "on for ever while the total grows without limit. It does not get there from `initial`.",
             )
         return solved._replace(notes=notes)
 
@@ -95,8 +100,12 @@ class Play:
         )
 
     @property
+    def _noun(self) -> str:
+        return "cost" if self.mdp.minimises != self.is_opposed else "value"
+
+    @property
     def _case(self) -> str:
-        side = "best" if getattr(self.nature, "helps", False) else "worst"
+        side = "best" if self.is_opposed or getattr(self.nature, "helps", False) else "worst"
         return "" if self.nature.is_passive else f", in the {side} case,"
 
     def _named(self, states: Bools) -> str:

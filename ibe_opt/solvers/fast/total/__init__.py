@@ -8,6 +8,7 @@ from ibe_opt.solvers.fast.compiling import kernels, steps
 
 # An unsigned index spares numba a test for a negative one.
 unsigned: Any = np.uint64
+signed: Any = np.int64
 ONE = unsigned(1)
 
 kernel, inlined = kernels(allocate=False), steps()

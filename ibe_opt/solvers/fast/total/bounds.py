@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.solvers.fast.total import ONE, inlined, kernel, unsigned
+from ibe_opt.solvers.fast.total import ONE, inlined, kernel, signed, unsigned
 from ibe_opt.solvers.fast.total.elimination import CLOSED, TOO_DENSE, Chain, Factors, solve_chain
 from ibe_opt.solvers.fast.total.graphs import Search
 from ibe_opt.solvers.fast.total.improvement import Part, head_out, improve, lay_out, take_first_ties
@@ -106,13 +106,13 @@ def _alone(model: Model, bounds: Floats, chosen: Ints, state: int, tie: float) -
         if model.usable[move]:
             low, high, _, away = _outside(model, bounds, None, state, move)
             if away == 0:
-                stay = np.int64(move) if stay < 0 and model.rewards[move] == 0 else stay
+                stay = signed(move) if stay < 0 and model.rewards[move] == 0 else stay
                 ceiling = np.inf if model.rewards[move] > 0 else ceiling
                 continue
             if away != 1:
                 low, high = low / away, high / away
             if low > floor + tie * abs(low):
-                floor, best = low, np.int64(move)
+                floor, best = low, signed(move)
             top, ceiling = max(top, low), max(ceiling, high)
     lost = top - floor if best >= 0 else 0.0
     if stay >= 0 and (best < 0 or ceiling < 0):
@@ -181,7 +181,7 @@ def bound(
             loss = _alone(model, bounds, chosen, unsigned(search.order[begin]), tie)
             lost = max(lost, loss)
             continue
-        members, size, is_dense = search.order[begin:end], np.int64(end - begin), is_waiting
+        members, size, is_dense = search.order[begin:end], signed(end - begin), is_waiting
         if not is_waiting:
             sides, side, rounds, refinements = 1 + _gather(model, bounds, members, space.places, part), 0, 0, 0
             has_open_ties, first_gap = tie > 0, 0.0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.solvers.fast.total import ONE, inlined, kernel, unsigned
+from ibe_opt.solvers.fast.total import ONE, inlined, kernel, signed, unsigned
 from ibe_opt.solvers.fast.total.graphs import Search, find_components
 
 SOLVED, CLOSED, TOO_DENSE = 0, 1, 2
@@ -56,7 +56,7 @@ def solve_chain(chain: Chain, size: int, search: Search, factors: Factors, elimi
     order, places = search.order, factors.places
     for at in range(unsigned(size)):
         places[order[at]] = at
-    budget = _WORK * np.int64(indptr[size]) + _SMALL_WORK if eliminates else -1
+    budget = _WORK * signed(indptr[size]) + _SMALL_WORK if eliminates else -1
     for component in range(unsigned(count)):
         begin, end = unsigned(search.ends[component]), unsigned(search.ends[component + ONE])
         if begin + ONE == end:
@@ -113,7 +113,7 @@ def _eliminate(chain: Chain, order: Ints, begin: int, end: int, factors: Factors
                     held[count] = columns[entry]
                     count += unsigned(row[columns[entry]] == 0)
                     row[columns[entry]] += mass
-            budget -= 2 * np.int64(count) + 1
+            budget -= 2 * signed(count) + 1
         pivot, row[at] = leak, 0.0
         for other in range(count):
             pivot += row[held[other]]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.solvers.fast.total import ONE, kernel, unsigned
+from ibe_opt.solvers.fast.total import ONE, kernel, signed, unsigned
 
 DONE = np.uint32(2**32 - 1)
 
@@ -73,4 +73,4 @@ def find_components(starts: Ints, heads: Ints, chances: Floats, size: int, searc
             depth -= unsigned(3)
             state, entry, own = unsigned(path[depth]), unsigned(path[depth + ONE]), unsigned(path[depth + ONE + ONE])
             low = unsigned(ranks[state])
-    return np.int64(count)  # type: ignore[return-value]
+    return signed(count)
