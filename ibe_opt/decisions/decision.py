@@ -31,8 +31,8 @@ from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, Solvers, checked_ambigui
 DEFAULT_CAUTION = 0.5
 # No charge need exceed this many times the values, and a larger one would cost the planner its digits.
 _HIGHEST_CHARGE = 1e3
-# A gain of this many times `caution` standard deviations is clear. Less than this share of one is much less.
-_CLEAR, _ENOUGH = 2.0, 0.99
+# A gain of this many times `caution` standard deviations is clear. This share of one is little to give up.
+_CLEAR, _LITTLE = 2.0, 0.01
 
 
 def decide(
@@ -111,6 +111,12 @@ def _with_caution(
     def is_clear(gains: Floats) -> bool:
         return intervals.score(gains) > _CLEAR * caution
 
+    def planned(policy: Any) -> planning.Plan:
+        if np.array_equal(policy, boldest.policy):
+            return boldest
+        plan = _as_plan(policy, planning.evaluate(mdp, policy, blocks, **options))
+        return replace(plan, notes=boldest.notes, immovable=boldest.immovable)
+
     mdp, baseline = boldest.mdp, comparison.baseline
     downside, bold = comparison.downside(), comparison.outcomes(boldest.policy)
     if is_clear(bold.gains) and mdp.n_states > chains.LARGE:
@@ -118,18 +124,16 @@ def _with_caution(
         return boldest, bold
     sizes = np.abs(np.append(boldest.relative_values, mdp.expected_rewards))
     charges = np.minimum(caution * downside, _HIGHEST_CHARGE * sizes.max(where=np.isfinite(sizes), initial=0.0))
-    policy = simplest(cautious_policy(mdp, blocks, baseline, charges, options))
-    outcomes = bold if np.array_equal(policy, boldest.policy) else comparison.outcomes(policy)
-    gain = intervals.center(outcomes.gains)
+    plan = planned(simplest(cautious_policy(mdp, blocks, baseline, charges, options)))
     # Changes that pay only together are each too doubtful alone.
-    if is_clear(bold.gains) and (gain < _ENOUGH * intervals.center(bold.gains) or is_clear(bold.over(outcomes))):
+    if is_clear(bold.gains) and mdp.sign * (boldest.value - plan.value) > _LITTLE * intervals.center(bold.gains):
         return boldest, bold
-    if not blocks and (gain < 0 or intervals.interval(outcomes.gains).low == -np.inf):
-        policy, outcomes = baseline, comparison.outcomes(baseline)
-    if np.array_equal(policy, boldest.policy):
-        return boldest, outcomes
-    planned = _as_plan(policy, planning.evaluate(mdp, policy, blocks, **options))
-    return replace(planned, notes=boldest.notes, immovable=boldest.immovable), outcomes
+    outcomes = bold if plan is boldest else comparison.outcomes(plan.policy)
+    if is_clear(bold.gains) and is_clear(bold.over(outcomes)):
+        return boldest, bold
+    if not blocks and (intervals.center(outcomes.gains) < 0 or intervals.interval(outcomes.gains).low == -np.inf):
+        return planned(baseline), comparison.outcomes(baseline)
+    return plan, outcomes
 
 
 def _as_plan(policy: Any, worth: planning.Evaluation | planning.Plan) -> planning.Plan:
