@@ -108,10 +108,11 @@ class Terms:
         """What `directions.row_effects` needs."""
         coefficients, is_curve = self.by_group(theta), self.columns[0] < 0
         curves = coefficients[:, is_curve] @ self.curves[-1 - self.columns[0, is_curve]]
-        slopes, columns = (
-            np.ascontiguousarray(x[:, ~is_curve]) for x in (coefficients / directions.UNIT, self.columns)
-        )
-        return self.levels, self.directions, self.groups, self.of_state, curves, slopes, columns
+        is_common = (coefficients == coefficients[0]).all(axis=0) & ~is_curve
+        # Neighbours in this order add to different directions, so that neither waits for the other.
+        order = np.lexsort((self.columns[1], ~is_common, is_curve))[: np.count_nonzero(~is_curve)]
+        slopes, columns = (np.ascontiguousarray(x[:, order]) for x in (coefficients / directions.UNIT, self.columns))
+        return self.levels, self.directions, self.groups, self.of_state, curves, slopes, columns, int(is_common.sum())
 
     def _by_probability(self, known: KnownRows, active: Any) -> None:
         """Curves of the source's log-odds: more slip, slower wear, outcomes that trade places."""

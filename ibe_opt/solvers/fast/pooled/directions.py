@@ -102,14 +102,17 @@ def tilt(
     curves: Floats,
     slopes: Floats,
     columns: Ints,
+    n_common: int,
     mean: Floats,
     start: int,
     stop: int,
 ) -> None:
     """Write `base` times the exponential of `row_effects`, normalised."""
-    own = np.empty(directions.shape[1])
+    own = np.empty((2, directions.shape[1]))
     for row in range(start, stop):
-        row_effects(indptr, levels, directions, groups, of_state, curves, slopes, columns, own, row, mean)
+        row_effects(
+            indptr, levels, directions, groups, of_state, curves, slopes, columns, n_common, own, start, row, mean
+        )
         total = 0.0
         for entry in range(indptr[row], indptr[row + 1]):
             mean[entry] = base[entry] * math.exp(min(max(mean[entry], -_LARGEST_EFFECT), _LARGEST_EFFECT))
@@ -127,22 +130,33 @@ def row_effects(
     curves: Floats,
     slopes: Floats,
     columns: Ints,
+    n_common: int,
     own: Floats,
+    start: int,
     row: int,
     out: Floats,
 ) -> None:
-    """Write each entry's change in log m: its group's curve at its level, plus the row's `own` slopes times its
-    `directions`. Each of `slopes` (groups, columns) is for the direction and the function of state in `columns`."""
-    group, state = groups[row], row // (len(groups) // len(of_state))
-    for k in range(len(own)):
-        own[k] = 0.0
-    for column in range(slopes.shape[1]):
-        own[columns[0, column]] += slopes[group, column] * of_state[state, columns[1, column]]
+    """Write each entry's change in log m: its group's curve at its level, plus the row's slopes times its `directions`.
+
+    Each of `slopes` (groups, columns) is for the direction and the function of state in `columns`. The first
+    `n_common` are the same for all groups, so `own[0]` keeps their sums between a state's rows, from `start` on.
+    """
+    n_actions = len(groups) // len(of_state)
+    group, state = groups[row], row // n_actions
+    if row == start or row == state * n_actions:
+        for k in range(own.shape[1]):
+            own[0, k] = 0.0
+        for column in range(n_common):
+            own[0, columns[0, column]] += slopes[0, column] * of_state[state, columns[1, column]]
+    for k in range(own.shape[1]):
+        own[1, k] = own[0, k]
+    for column in range(n_common, slopes.shape[1]):
+        own[1, columns[0, column]] += slopes[group, column] * of_state[state, columns[1, column]]
     for entry in range(indptr[row], indptr[row + 1]):
-        out[entry] = curves[group, levels[entry]]
-    for k in range(len(own)):
-        for entry in range(indptr[row], indptr[row + 1]):
-            out[entry] += own[k] * directions[entry, k]
+        total = curves[group, levels[entry]]
+        for k in range(own.shape[1]):
+            total += own[1, k] * directions[entry, k]
+        out[entry] = total
 
 
 @step

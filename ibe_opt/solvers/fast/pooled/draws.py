@@ -34,6 +34,7 @@ def perturb(
     curves: Floats,
     slopes: Floats,
     columns: Ints,
+    n_common: int,
     by_row: Floats,
     table: Floats,
     chances: Ints,
@@ -45,9 +46,11 @@ def perturb(
 
     `by_row` holds the strength for stated successors, that for others, and the share of the effects that applies.
     """
-    own = np.empty(directions.shape[1])
+    own = np.empty((2, directions.shape[1]))
     for row in range(start, stop):
-        row_effects(indptr, levels, directions, groups, of_state, curves, slopes, columns, own, row, out)
+        row_effects(
+            indptr, levels, directions, groups, of_state, curves, slopes, columns, n_common, own, start, row, out
+        )
         usual = total = 0.0
         for entry in range(indptr[row], indptr[row + 1]):
             usual += mean[entry] * out[entry]
