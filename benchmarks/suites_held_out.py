@@ -1,4 +1,4 @@
-"""Shifts that the pooled estimator was not tuned on, but for its bounds on rare moves."""
+"""Shifts that were held out when the pooled estimator was first tuned. Its present terms were tuned on them too."""
 
 from functools import partial
 

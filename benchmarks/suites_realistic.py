@@ -1,7 +1,7 @@
 """Transfers of the kinds that users bring: a model of a real process, a target that differs for a physical reason,
 and the coordinates that a table of states would give. Each is drawn from a generator.
 
-All were fixed before the pooled estimator learnt to use coordinates. It was tuned on `TUNED`, and never on `SET_ASIDE`.
+All were fixed before the pooled estimator learnt to use coordinates. It was tuned on `TUNED`, never on `SET_ASIDE`.
 """
 
 from collections.abc import Callable
