@@ -172,3 +172,13 @@ def test_the_slippery_cliff_is_solved_up_to_the_radius_that_closes_its_exit(ball
         ibe.plan(cliff, [ball(1.01 * closes)])
     ended = ibe.plan(replace(cliff, initial=1.0 * cliff.terminal), [ball(1.01 * closes)])
     assert np.isneginf(ended.values[~cliff.terminal]).all()
+
+
+def test_a_case_with_a_trap_and_a_log_is_decided(tmp_path):
+    with_ditch(1).to_frame().to_csv(tmp_path / "model.csv", index=False)
+    (tmp_path / "log.csv").write_text("state,action,next_state,count\nstart,road,home,20\nstart,shortcut,home,5\n")
+    case = "source: model.csv\ntarget: log.csv\nterminal: [home]\ninitial: start\ndiscount: 1\ndraws: 20\n"
+    (tmp_path / "case.yml").write_text(case)
+    result = ibe.solve(ibe.load_case(tmp_path / "case.yml")).to_dict()
+    assert (result["policy"]["start"], result["value"]) == ("road", pytest.approx(3))
+    assert any("infinite in state ditch" in note for note in result["notes"])
