@@ -148,7 +148,7 @@ class StateNature(Nature):
         if rule is not None:
             self.against(used, rule.ravel()[used])
         self.back_up(used.astype(np.uint32), worth := np.empty(len(used)))
-        return np.bincount(used // mdp.n_actions, self.shares[used] * worth, mdp.n_states)
+        return np.asarray(np.bincount(used // mdp.n_actions, self.shares[used] * worth, mdp.n_states), np.float64)
 
     def state_values(self, values: Floats, rule: Floats | None = None, charges: Floats | None = None) -> Floats:
         """(S,): one backup of `values`, with `charges` (S·A,) taken from the rewards."""
