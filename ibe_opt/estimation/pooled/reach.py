@@ -45,6 +45,8 @@ def reached(source: MDP, unlisted: csr_array, open_rows: Bools, where: Coordinat
         if _beats_chance(hits, misses, moves @ (np.diff(sample.indptr) / lacking)):
             found.append(_beyond(kind(np.arange(kernel.shape[0])), kernel))
             unexplained, explained = entries.selected(unexplained, ~matches), entries.widened(explained, sample)
+        if unexplained.data.sum() <= _FEW_MOVES:
+            break
     if not found:
         return []
     open_rows = open_rows & ~_absorbing(source).repeat(source.n_actions)
