@@ -77,7 +77,7 @@ class Follower:
             return self._long_run(model, rewards).values
         if mdp.horizon is not None:
             return next(values for step, _, values in self.backups(model, rewards) if step == 0)
-        by_state = np.bincount(self._pairs // mdp.n_actions, self._weights * rewards[self._pairs], mdp.n_states)
+        by_state: Any = np.bincount(self._pairs // mdp.n_actions, self._weights * rewards[self._pairs], mdp.n_states)
         return chains.values(self._chain(model.kernel), by_state, mdp.discount, self._start, model is not mdp)
 
     def backups(self, model: MDP, rewards: Floats) -> Iterator[tuple[int, Floats, Floats]]:

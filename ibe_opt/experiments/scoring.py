@@ -111,7 +111,9 @@ class Scorer:
         own = self._evaluated(truth, policy, yardstick.ambiguity)
         error = yardstick.error_bound + own.error_bound
         regret = _beyond(truth.sign * (yardstick.optimal_value - own.value), error)
-        gap = _beyond(float(np.max(truth.sign * (yardstick.optimal_values - own.values))), error)
+        differs = yardstick.optimal_values != own.values
+        gaps = truth.sign * (yardstick.optimal_values[differs] - own.values[differs])
+        gap = _beyond(float(gaps.max(initial=0.0)), error)
         return {
             "value": own.value,
             "optimal_value": yardstick.optimal_value,

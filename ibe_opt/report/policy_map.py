@@ -60,7 +60,8 @@ def policy_map(solution: Solution, grid: Grid, changes: Changes | None) -> Polic
     mdp, states = solution.mdp, np.arange(len(grid.cells))
     layers, rows, columns = grid.cells.T
     terminal, merit = mdp.terminal[states], mdp.sign * solution.values[states]
-    low, high = (0.0, 0.0) if terminal.all() else (merit[~terminal].min(), merit[~terminal].max())
+    scaled = merit[~terminal & np.isfinite(merit)]
+    low, high = (scaled.min(), scaled.max()) if len(scaled) else (0.0, 0.0)
     shades = WORST + np.outer(np.clip((merit - low) / (high - low or 1.0), 0, 1), np.subtract(BEST, WORST))
     shades[terminal] = TERMINAL
     actions = likeliest(solution.policy)[0, states]
