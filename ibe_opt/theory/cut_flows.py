@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from itertools import compress
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -42,7 +43,7 @@ class CutFlows:
         applies = np.array([block.applies(sample.center)[sample.pairs] for block in blocks])
         sizes = np.diff(kernel.indptr) * applies.any(axis=0)
         self.flows: dict[int, _Flow] = {}
-        with progress.task("Building the certificate's programs", np.count_nonzero(sizes)) as advance:
+        with progress.task("Building the certificate's programs", int(np.count_nonzero(sizes))) as advance:
             for size in np.unique(sizes[sizes > 0]):
                 rows = np.flatnonzero(sizes == size)
                 places = kernel.indptr[rows, None] + np.arange(size)
@@ -78,7 +79,7 @@ class CutFlows:
 
     def _moves(self, blocks: Blocks, pair: int, origins: Ints, states: Ints) -> list[tuple[Floats, Floats]]:
         """The finite budgets, each in units of its greatest finite cost, since HiGHS's tolerances are absolute."""
-        scaled = []
+        scaled: list[Any] = []
         for block in blocks:
             stated = block.move_costs(self.sample.center, pair, origins, states)
             assert stated is not None
@@ -140,7 +141,7 @@ class _Flow:
         floor -= 4 * len(y) * ROUNDING * (1 + np.abs(y).sum())
         self.masses = np.maximum(solution[len(self.leading) :], 0.0)
         self.masses /= self.masses.sum()
-        return None if floor > 1 + 1e-6 else min(floor, self.masses @ outcomes[self.heads])
+        return None if floor > 1 + 1e-6 else float(min(floor, self.masses @ outcomes[self.heads]))
 
     def _add(self, tails: Ints, heads: Ints, moves: list[tuple[Floats, Floats]]) -> None:
         size, columns = len(self.stored), np.zeros((len(self.limits) + len(self.supply), len(heads)))

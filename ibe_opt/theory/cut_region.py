@@ -7,6 +7,7 @@ or else over a short list, with the rest's mass handed to the listed states as s
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -86,8 +87,8 @@ class CutRegion(Region):
 def _without_simplex(batch: Batch) -> Batch:
     """The cut states it too, and the engine needs independent equations."""
     kept, rows = np.flatnonzero(batch.rows > 0), np.arange(1, batch.shape[0])
-    by_row = {name: getattr(batch, name).take(rows) for name in ("row_lower", "row_upper")}
-    stated = {
+    by_row: dict[str, Any] = {name: getattr(batch, name).take(rows) for name in ("row_lower", "row_upper")}
+    stated: dict[str, Any] = {
         "rows": batch.rows[kept] - 1,
         "columns": batch.columns[kept],
         "coefficients": batch.coefficients.take(kept),

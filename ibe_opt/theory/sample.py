@@ -126,7 +126,7 @@ class Sample:
     def least_reward(self) -> float:
         return ((self.assured or self.center.rewards).extremes(self.center.active) or (0.0,))[0]
 
-    def assured_rewards(self, pair: int, states: Ints) -> Floats:
+    def assured_rewards(self, pair: int | Ints, states: Ints) -> Floats:
         """What a certificate may count on for moving from `pair` to each of `states`."""
         rewards = (self.assured or self.center.rewards).at(np.full(len(states), pair), states)
         return np.where(np.isfinite(rewards), rewards, self.least_reward)

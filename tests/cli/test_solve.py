@@ -84,7 +84,8 @@ def test_set_overrides_and_removes_keys(tmp_path):
     assert run_json("solve", path, "--set", "target=null", "--jobs", "1")["value"] == approx(2.4)
 
 
-def test_a_plugins_block_is_solved_by_ipopt_and_highs(tmp_path):
+@pytest.mark.parametrize("solvers", [{"estimate": "fast", "plan": "fast"}, {"estimate": "ipopt", "plan": "highs"}])
+def test_a_plugins_block_is_solved_by_every_solver(tmp_path, solvers):
     pytest.importorskip("cyipopt")
     (plugin := tmp_path / "floor.py").write_text(
         "from dataclasses import dataclass\n"
@@ -96,9 +97,11 @@ def test_a_plugins_block_is_solved_by_ipopt_and_highs(tmp_path):
         "    def build(self, block, q, row):\n"
         "        block.floor = pyo.Constraint(q.index_set(), rule=lambda _, j: q[j] >= self.share * row.center[j])\n"
     )
-    path = gamble(tmp_path, side_information=[{"keeps": {"share": 0.75}}], ambiguity=[{"keeps": {"share": 0.9}}])
+    path = gamble(
+        tmp_path, side_information=[{"keeps": {"share": 0.75}}], ambiguity=[{"keeps": {"share": 0.9}}], solver=solvers
+    )
     result = run_json("solve", path, "--plugin", plugin)
-    assert result["solver"] == {"estimate": "ipopt", "plan": "highs"}
+    assert result["solver"] == solvers
     assert result["value"] == approx(3 * 0.8 * 0.75 * 0.9, abs=1e-5)
     assert "keeps" in run("solve", path, status=2).stderr
 
