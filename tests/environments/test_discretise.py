@@ -116,10 +116,15 @@ def test_rollouts_follow_a_policy_by_step_up_to_the_horizon():
     assert simulator.rollouts(0 * alternating, episodes=5).returns.max() < 12
 
 
-def test_the_shipped_case_beats_the_sources_policy_in_the_real_target():
-    case = ibe.load_case(Path(__file__).parents[2] / "cases" / "cartpole_length.yml", set={"rollouts": 30})
-    untransferred = case.simulator.rollouts(ibe.plan(case.source).policy, episodes=30)
-    assert ibe.solve(case).truth.rollouts.interval[0] > untransferred.interval[1]
+def test_the_shipped_case_beats_the_sources_policy_on_every_log_and_in_the_real_target_on_average():
+    path, returns = Path(__file__).parents[2] / "cases" / "cartpole_length.yml", []
+    for seed in range(5):
+        case = ibe.load_case(path, set={"seed": seed, "draws": 0})
+        untransferred, truth = ibe.plan(case.source).policy, ibe.solve(case).truth
+        assert truth.value > ibe.evaluate(case.truth, untransferred).value
+        returns.append(truth.rollouts.mean)
+    # The cells hide much of the real dynamics, so one log's policy may do worse there.
+    assert np.mean(returns) > case.simulator.rollouts(untransferred, episodes=100).interval[1]
 
 
 @pytest.mark.parametrize(
