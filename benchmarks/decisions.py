@@ -117,9 +117,7 @@ def report_suite(part: str, runs: pd.DataFrame) -> None:
     table = pd.DataFrame({name: with_intervals(by_seed, name, ["method"], 2) for name in long.columns[-2:]})
     means = runs.drop(columns=["problem", "log", "chances", "right"]).groupby("seed").mean()
     table["decide's regret ÷ this"] = [ratio(means["decide"], means[method]) for method in table.index]
-    print(
-        f"\n== {part}: {len(runs):,} runs, baseline's regret {runs['baseline'].mean():.2f} ==\n{table.to_string()}"
-    )
+    print(f"\n== {part}: {len(runs):,} runs, baseline's regret {runs['baseline'].mean():.2f} ==\n{table.to_string()}")
     honesty = means[["gain covered", "value covered", "claimed", "delivered"]].melt(var_name="measure")
     print(with_intervals(honesty, "value", ["measure"], 2).to_string(header=False))
     switched = runs[runs["switches"]]
