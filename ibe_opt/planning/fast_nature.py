@@ -29,7 +29,7 @@ class Plain(Nature):
 
     def __init__(self, mdp: MDP, blocks: Blocks, support: Support, cores: int) -> None:
         self.mdp, kernel = mdp, mdp.kernel
-        self._thread_share = 1 + ENTRIES_PER_THREAD // self._entry_cost()
+        self._thread_share = 1 + int(ENTRIES_PER_THREAD / self._entry_cost())
         self.threads = max(1, min(cores, kernel.nnz // self._thread_share))
         self.indptr, self.indices = _unsigned(kernel.indptr), _unsigned(kernel.indices)
         self.mass: Floats = kernel.data
@@ -100,9 +100,9 @@ class Plain(Nature):
             return entries.reduce_rows(kernel, kernel.data * np.abs(self.mdp.entry_rewards))
         return super()._reward_sizes()
 
-    def _entry_cost(self) -> int:
-        """What one entry costs, in plain multiplications."""
-        return 1
+    def _entry_cost(self) -> float:
+        """What one entry costs, in plain multiplications on a sparse row. Full rows need no lookups, and vectorise."""
+        return 1 / 8 if entries.is_full(self.mdp.kernel) else 1
 
     def _back_up(self, pairs: Ints, out: Floats) -> None:
         kernels.back_up(pairs, out, self.rewards, *self._arguments())
@@ -151,8 +151,8 @@ class Knapsack(Choosing):
         if self._ranks_states:
             self.order = (-self.worth if self._best_first else self.worth).argsort(kind="stable").astype(np.uint32)
 
-    def _entry_cost(self) -> int:
-        return 1 if entries.is_full(self.mdp.kernel) else 4
+    def _entry_cost(self) -> float:
+        return 1 / 3 if entries.is_full(self.mdp.kernel) else 1.5
 
 
 class Ball(Knapsack):
