@@ -10,6 +10,7 @@ import argparse
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
@@ -24,6 +25,8 @@ from ibe_opt.arrays import Floats
 
 SIZES = {10: (2500, 4), 240: (240, 4)}
 STACKED = {10: 100, 240: 8}
+# Dense transport plans are timed on this many pairs.
+HEAVY_PAIRS = 32
 TV = ibe.TotalVariation(0.2)
 
 
@@ -159,7 +162,7 @@ def peer_time(blocks: list[Any], source: ibe.MDP, counts: Any, fitted: Floats, s
                 times.append((time.perf_counter() - started) / count)
                 if abs(best - f[rows][f[rows] > 0] @ np.log(ours[rows][f[rows] > 0])) > 1e-4 * count:
                     raise SystemExit(f"{name}: CVXPY's likelihood differs from ours from pair {start}.")
-            if time.perf_counter() - began > seconds and (len(times) > 2 or start > 10 * count):
+            if time.perf_counter() - began > seconds and (len(times) > 1 or start > 10 * count):
                 break
         if times:
             results.append((float(np.median(times)), name))
@@ -168,11 +171,13 @@ def peer_time(blocks: list[Any], source: ibe.MDP, counts: Any, fitted: Floats, s
 
 def compare(name: str, successors: int, options: argparse.Namespace) -> str:
     rng, (states, actions) = np.random.default_rng(options.seed), SIZES[successors]
-    is_heavy = name == "tv+wasserstein" and successors > 10
-    source, counts = transfer(successors, states, 1 if is_heavy else actions, rng)
-    blocks, fits = sets(rng.random((states, 2)))[name], []
+    source, counts = transfer(successors, states, actions, rng)
+    blocks, fits, pairs = sets(rng.random((states, 2)))[name], [], states * actions
+    if name == "tv+wasserstein" and successors > 10:
+        blocks = [replace(block, where={"state": range(HEAVY_PAIRS // actions)}) for block in blocks]
+        pairs = HEAVY_PAIRS
     ours = median_time(lambda: fits.append(ibe.estimate(source, counts, blocks, method="mle", solver="fast")))
-    ours /= source.kernel.shape[0]
+    ours /= pairs
     theirs, how = peer_time(blocks, source, counts, fits[0].mdp.kernel.data, options.seconds)
     return f"| {name} | {successors} | {ours * 1e6:,.1f} | {theirs * 1e6:,.0f} ({how}) | {theirs / ours:,.1f}× |"
 
