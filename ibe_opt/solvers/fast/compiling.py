@@ -37,4 +37,6 @@ def steps(fastmath: frozenset[str] = frozenset()) -> Any:
 
 @cache
 def _checksum(folder: Path) -> int:
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+    # Kernels in other folders use the engine's vector type too.
+    paths = [*sorted(folder.glob("*.py")), Path(__file__).parent / "engine" / "vectors.py"]
+    return zlib.crc32(b"".join(path.read_bytes() for path in paths))
