@@ -67,6 +67,19 @@ class Ball(SideInformation):
     def groups(self, mdp: MDP) -> Ints | None:
         return np.arange(len(mdp.active)) // mdp.n_actions if self.is_by_state else None
 
+    def _bound_divergence(self, block: pyo.Block, q: pyo.Var, row: Row, divergence: Callable[[Floats], Any]) -> None:
+        """Bound `divergence(center)`, an expression in `q`, and hold q at 0 wherever the center is 0."""
+        import pyomo.environ as pyo
+
+        radius, center = row.at(self.radius), row.probabilities
+        if radius == np.inf:
+            return
+        # A radius of 0 leaves one point, which a solver finds far more easily from bounds.
+        cap = dict(zip(q, (center if radius == 0 else np.where(center > 0, np.inf, 0.0)).tolist(), strict=True))
+        block.support = pyo.Constraint(q.index_set(), rule=lambda _, j: q[j] <= cap[j])
+        if radius > 0:
+            block.budget = pyo.Constraint(expr=divergence(center) <= self._allowance(block, row, radius))
+
     def _allowance(self, block: pyo.Block, row: Row, radius: float) -> Any:
         """The most that this pair's distance may be: `radius`, or the pair's share of it."""
         if not self.is_by_state:

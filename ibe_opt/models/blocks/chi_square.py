@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,19 +29,11 @@ class ChiSquare(Ball):
     is_positional = holds_center = True
 
     def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
-        import pyomo.environ as pyo
-
-        radius, center = row.at(self.radius), row.probabilities
-        if radius == np.inf:
-            return
-        # A radius of 0 leaves one point, which a solver finds far more easily from bounds.
-        cap = dict(zip(q, (center if radius == 0 else np.where(center > 0, np.inf, 0.0)).tolist(), strict=True))
-        block.support = pyo.Constraint(q.index_set(), rule=lambda _, j: q[j] <= cap[j])
-        if radius > 0:
+        def divergence(center: Floats) -> Any:
             terms = zip(q.values(), center.tolist(), np.where(center > 0, center, 1.0).tolist(), strict=True)
-            block.budget = pyo.Constraint(
-                expr=sum((x - p) ** 2 / weight for x, p, weight in terms) <= self._allowance(block, row, radius)
-            )
+            return sum((x - p) ** 2 / weight for x, p, weight in terms)
+
+        self._bound_divergence(block, q, row, divergence)
 
     def distance(self, center: MDP, other: Floats) -> Floats:
         gaps = other - center.kernel.data

@@ -31,18 +31,13 @@ class KullbackLeibler(Ball):
     def build(self, block: pyo.Block, q: pyo.Var, row: Row) -> None:
         import pyomo.environ as pyo
 
-        radius, center = row.at(self.radius), row.probabilities
-        if radius == np.inf:
-            return
-        # A radius of 0 leaves one point, which a solver finds far more easily from bounds.
-        cap = dict(zip(q, (center if radius == 0 else np.where(center > 0, np.inf, 0.0)).tolist(), strict=True))
-        block.support = pyo.Constraint(q.index_set(), rule=lambda _, j: q[j] <= cap[j])
-        if radius > 0:
+        def divergence(center: Floats) -> Any:
             # Where p = q = 0 the term is 1·log(1/1), which is smooth there.
             shifts = np.where(center > 0, 0.0, 1.0)
             terms = zip(q.values(), shifts.tolist(), np.log(center + shifts).tolist(), strict=True)
-            divergence = sum((x + shift) * pyo.log(x + shift) - log_p * x for x, shift, log_p in terms)
-            block.budget = pyo.Constraint(expr=divergence <= self._allowance(block, row, radius))
+            return sum((x + shift) * pyo.log(x + shift) - log_p * x for x, shift, log_p in terms)
+
+        self._bound_divergence(block, q, row, divergence)
 
     def distance(self, center: MDP, other: Floats) -> Floats:
         from scipy.special import kl_div
