@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from ibe_opt import entries, progress
-from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.arrays import Bools, Floats, Ints, classes
 from ibe_opt.errors import MissingExtraError, SolverError
 from ibe_opt.solvers import likelihood_ipopt
 from ibe_opt.solvers.compiler.batch import PENALTY, Numbers
@@ -50,9 +50,7 @@ def units(compiler: Compiler, pairs: Ints) -> tuple[Ints, list[Ints]]:
     tails, heads = np.hstack(links)
     _, unit = csgraph.connected_components(csr_array((np.ones(len(tails)), (tails, heads)), (len(pairs),) * 2))
     linked = np.unique(tails)
-    linked = linked[np.argsort(unit[linked], kind="stable")]
-    parts = np.split(pairs[linked], 1 + np.flatnonzero(np.diff(unit[linked]))) if len(linked) else []
-    return np.delete(pairs, linked), parts
+    return np.delete(pairs, linked), [pairs[linked[own]] for own in classes([unit[linked]])]
 
 
 def pieces(compiler: Compiler, pairs: Ints) -> Iterator[Piece]:

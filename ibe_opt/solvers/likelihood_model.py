@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pyomo.environ as pyo
 
-from ibe_opt.arrays import Ints
+from ibe_opt.arrays import Ints, ranges
 from ibe_opt.models.assembly import Assembly
 from ibe_opt.models.declarations import special
 from ibe_opt.solvers.likelihood import Likelihood
@@ -35,7 +34,7 @@ def _terms(problem: Likelihood, assembly: Assembly, unit: Ints, parts: Sequence[
         penalties += [penalty for block in blocks for penalty in special(block, "penalty")]
         stated = {j: log_q[j] for block in blocks for log_q in special(block, "log_q") for j in log_q}
         logarithms += [stated[j] if j in stated else pyo.log(q) for j, q in part.q.items()]
-    places = np.concatenate([np.arange(*problem.mdp.kernel.indptr[pair : pair + 2]) for pair in unit])
+    _, places = ranges(problem.mdp.kernel.indptr[unit], problem.mdp.kernel.indptr[unit + 1])
     (data,), (ties,), (weight,) = weights_of(problem, unit[None], places[None], bool(penalties))
     yield from (factor * log for factor, log in zip((data + ties).tolist(), logarithms, strict=True) if factor > 0)
     yield from (-float(weight) * penalty for penalty in penalties)

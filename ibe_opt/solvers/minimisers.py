@@ -15,7 +15,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
 
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt.arrays import Floats, Ints, classes
 from ibe_opt.solvers import presolve
 from ibe_opt.solvers.compiler.batch import CONSTRAINT, Batch
 from ibe_opt.solvers.highs import LinearProgram
@@ -62,8 +62,7 @@ class Highs:
             self._stack_of[own], self._place[own] = len(self._stacks), np.arange(len(own))
             self._stacks.append(_Stack(self._batch, own, self._options))
         rows, errors = np.zeros(costs.shape), np.full(len(lanes), np.inf)
-        order = np.argsort(self._stack_of[lanes], kind="stable")
-        for asked in np.split(order, 1 + np.flatnonzero(np.diff(self._stack_of[lanes[order]]))):
+        for asked in classes([self._stack_of[lanes]]):
             stack = self._stacks[self._stack_of[lanes[asked[0]]]]
             if (solved := stack.minimise(self._place[lanes[asked]], costs[asked])) is not None:
                 rows[asked], errors[asked] = solved

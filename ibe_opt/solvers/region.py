@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from ibe_opt import limits, progress
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt.arrays import Floats, Ints, classes
 from ibe_opt.errors import SolverError
 from ibe_opt.solvers import minimisers
 from ibe_opt.solvers.compiler.batch import CONSTRAINT
@@ -84,8 +84,8 @@ class Region:
     def least_means(self, outcomes: Floats, pairs: Ints, out: Floats) -> tuple[Floats, Floats]:
         """Like `worst`, but returns each row's mean and a bound on its error, infinite if no row was found."""
         self.compile(pairs)
-        means, gaps, order = *np.empty((2, len(pairs))), np.argsort(self._part_of[pairs], kind="stable")
-        for own in np.split(order, 1 + np.flatnonzero(np.diff(self._part_of[pairs[order]]))) if len(pairs) else ():
+        means, gaps = np.empty((2, len(pairs)))
+        for own in classes([self._part_of[pairs]]):
             part, lanes = self._parts[self._part_of[pairs[own[0]]]], self._lane_of[pairs[own]]
             entries = part.piece.entries[lanes]
             costs = outcomes[entries]

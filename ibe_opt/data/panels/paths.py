@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
 
-from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.arrays import Bools, Floats, Ints, ranges
 from ibe_opt.errors import InputError
 
 OPEN = -1
@@ -56,7 +56,7 @@ class _Moves:
 
     def leaving(self, rows: Ints) -> tuple[Ints, Ints]:
         """Every entry of `rows`: its position among them, and in the matrix."""
-        return _ranges(self.matrix.indptr[rows], self.matrix.indptr[rows + 1])
+        return ranges(self.matrix.indptr[rows], self.matrix.indptr[rows + 1])
 
 
 def paths_for(gaps: LongGaps, allowed: csr_array, terminal: Bools, *, is_exact: bool) -> Paths:
@@ -81,13 +81,6 @@ def paths_for(gaps: LongGaps, allowed: csr_array, terminal: Bools, *, is_exact: 
             "longest gaps by giving their later rows a new id."
         )
     return _Dense(gaps, moves, origins)
-
-
-def _ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
-    """The ranges laid end to end: which one each number is from, and the numbers."""
-    sizes = stops - starts
-    owner = np.repeat(np.arange(len(sizes)), sizes)
-    return owner, np.arange(len(owner)) + (starts - np.cumsum(sizes) + sizes)[owner]
 
 
 def _ratios(weight: Floats, likelihood: Floats) -> Floats:
@@ -141,7 +134,7 @@ def _layers(gaps: LongGaps, moves: _Moves, origins: _Origins, most_arcs: float) 
         origin, state = np.divmod(keys, size)
         base, end = origins.of_gap[ending] * size, gaps.end[ending]
         bounds = (np.where(end == OPEN, 0, end), np.where(end == OPEN, size, end + 1))
-        gap, node = _ranges(*(np.searchsorted(keys, base + bound) for bound in bounds))
+        gap, node = ranges(*(np.searchsorted(keys, base + bound) for bound in bounds))
         fits = (end[gap] != OPEN) | ~moves.terminal[state[node]]
         arcs = (part.astype(np.int32) for part in (nodes[tail], head, entry))
         layers.append(_Layer(len(keys), *arcs, gap=ending[gap[fits]], node=node[fits]))  # type: ignore[misc]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt.arrays import Floats, Ints, ranges
 from ibe_opt.estimation.pooled.mixture import SAMPLE_ROWS, representatives
 from ibe_opt.parallel import worker_count
 from ibe_opt.solvers.fast.pooled import means
@@ -80,7 +80,5 @@ class KnownRows:
 
     def entries_of(self, rows: Ints) -> tuple[Ints, Ints]:
         """The positions of the entries of `rows`, and for each its place in `rows`."""
-        starts = self.base.indptr[rows]
-        widths = self.base.indptr[rows + 1] - starts
-        places = np.repeat(np.arange(len(rows)), widths)
-        return np.arange(len(places)) + (starts - np.cumsum(widths) + widths)[places], places
+        places, positions = ranges(self.base.indptr[rows], self.base.indptr[rows + 1])
+        return positions, places

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from pyomo.common.gc_manager import PauseGC
 
-from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.arrays import Bools, Floats, Ints, classes, ranges
 from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP
 from ibe_opt.models.assembly import Assembly, interior_start
@@ -79,7 +79,7 @@ class Compiler:
         """Parts of `pairs` for `pieces`: each has one number of successors, the same blocks, and a bounded size."""
         indptr = self.mdp.kernel.indptr
         sizes = indptr[pairs + 1] - indptr[pairs]
-        for kind in _classes([sizes, *(applies[pairs] for applies in self.assembly.applies.values())]):
+        for kind in classes([sizes, *(applies[pairs] for applies in self.assembly.applies.values())]):
             count = min(_MOST_PAIRS, max(_FEWEST_PAIRS, _SLICE // int(sizes[kind[0]]) ** 2))
             yield from np.array_split(pairs[kind], -(-len(kind) // count))
 
@@ -94,7 +94,7 @@ class Compiler:
             for part, (lanes, _) in enumerate(parts):
                 part_of[block, lanes], lane_of[block, lanes] = part, np.arange(len(lanes))
         pieces = []
-        for lanes in _classes(part_of):
+        for lanes in classes(part_of):
             own = [parts[part][1] for parts, part in zip(by_block, part_of[:, lanes[0]], strict=True)]
             batch = intersection([batch.in_lanes(at) for batch, at in zip(own, lane_of[:, lanes], strict=True)])
             pieces.append(Piece(pairs[lanes, None], entries[lanes], batch))
@@ -121,7 +121,7 @@ class Compiler:
         listing.start[:offset] = [q.value for q in listing.variables[:offset]]
         listing.model = model
         blocks, positions = np.array(owners).T
-        entries = _entries(rows)
+        _, entries = ranges(self.mdp.kernel.indptr[pairs], self.mdp.kernel.indptr[pairs + 1])
         return Piece(pairs[None], entries[None], listing.single(blocks), positions), listing
 
     def describe(self, piece: Piece, row: int) -> str:
@@ -177,7 +177,7 @@ class _BlockCompiler:
 
     def _traced_by_successors(self, lanes: Ints) -> Ints:
         left, failures = [lanes[:0]], 0
-        for group in _classes(self.successors[lanes].T):
+        for group in classes(self.successors[lanes].T):
             rest = lanes[group]
             if len(group) >= self.fewest and failures < _MOST_FAILURES:
                 rest = self._traced(rest, is_aligned=True)
@@ -257,19 +257,6 @@ def _gathered(parts: Parts) -> Parts:
 def _simplex(center: Floats) -> Batch:
     one, start = Numbers.same([1.0], len(center)), Numbers.of(interior_start(center))
     return Batch.on_probabilities(np.zeros(center.shape[1], dtype=np.intp), one, one, start, SIMPLEX)
-
-
-def _entries(rows: Sequence[Row]) -> Ints:
-    return np.concatenate([np.arange(*row.mdp.kernel.indptr[row.pair : row.pair + 2]) for row in rows])
-
-
-def _classes(keys: Any) -> list[Ints]:
-    """The positions at which each of the arrays `keys` has one value, class by class."""
-    keys = np.array(keys)
-    if (keys == keys[:, :1]).all():
-        return [np.arange(keys.shape[1])] if keys.size else []
-    order = np.lexsort(keys)
-    return np.split(order, 1 + np.flatnonzero(np.diff(keys[:, order]).any(axis=0)))
 
 
 def _agree(traced: Program, alone: Batch) -> bool:
