@@ -1,7 +1,7 @@
 """Transfers of the kinds that users bring: a model of a real process, a target that differs for a physical reason,
 and the coordinates that a table of states would give. Each is drawn from a generator.
 
-All were fixed before the pooled estimator learnt to use coordinates. It was tuned on `TUNED`, never on `SET_ASIDE`.
+The estimator and the decision rule were tuned on `TUNED`, never on `SET_ASIDE`.
 """
 
 from collections.abc import Callable
@@ -259,6 +259,99 @@ def _icy_cliff(rng: np.random.Generator) -> Problem:
     return Problem(walker(0.01), walker(rng.uniform(0.1, 0.3)), features)
 
 
+def _epidemic(rng: np.random.Generator) -> Problem:
+    """Four levels of restriction among 40 people. The disease spreads faster here, and people comply less."""
+    infected, strictness, cases = np.arange(41)[:, None], np.arange(4) / 3, np.arange(41)
+    costs = 0.3 * infected + 0.6 * np.maximum(infected - 15, 0) + 5 * strictness**1.5
+
+    def town(spread: float, compliance: float) -> ibe.MDP:
+        risk = 1 - np.exp(-spread * (1 - compliance * strictness) * (infected + 0.3) / 40)
+        caught = binom.pmf(cases, 40 - infected[..., None], risk[..., None])
+        still_ill = binom.pmf(cases, infected, 0.7)
+        chances = [[np.convolve(new, old)[:41] for new in rows] for rows, old in zip(caught, still_ill, strict=True)]
+        return _model(cases, np.array(chances), costs=costs, initial=3)
+
+    return Problem(town(0.42, 0.7), town(rng.uniform(0.5, 0.65), rng.uniform(0.5, 0.7)), infected)
+
+
+def _battery(rng: np.random.Generator) -> Problem:
+    """Buy, hold or sell a unit of charge. Prices here are higher, and stay high or low for longer."""
+    features, trade = _lattice(8, 12), np.array([-1, 0, 1])
+    charge, price = features.T[..., None]
+    after = np.clip(charge + trade, 0, 7)
+    rewards = (charge - after) * (2 + price) - 0.4 * np.abs(charge - after)
+
+    def market(level: float, memory: float) -> ibe.MDP:
+        below = norm.cdf(np.arange(11) + 0.5, (level + memory * (price - level))[..., None], 1.3)
+        return _model(12 * after[..., None] + np.arange(12), np.diff(below, prepend=0, append=1), rewards=rewards)
+
+    return Problem(market(4.5, 0.5), market(rng.uniform(5.5, 7.5), rng.uniform(0.65, 0.85)), features)
+
+
+def _bridge(rng: np.random.Generator) -> Problem:
+    """Leave, patch or rebuild a deck with a rating and a coating. Salt wears both faster, and more patches fail."""
+    features, moves = _lattice(9, 4), _lattice(3, 2)
+    damage, rust = features.T[..., None]
+    starts = np.stack([np.maximum(damage - (0, 0, 9), 0), np.maximum(damage - (0, 2, 9), 0)], axis=2)[..., None]
+    coating = (rust * (1, 0, 0))[..., None, None]
+    successors = (4 * np.minimum(starts + moves[:, 0], 8) + np.minimum(coating + moves[:, 1], 3)).reshape(36, 3, -1)
+    costs = 0.05 * damage**2 + 25 * (damage == 8) + (0, 5, 22)
+
+    def network(wear: float, holds: float) -> ibe.MDP:
+        worsening = binom.pmf(moves[:, 0], 2, wear * (1 + 0.6 * coating)) * binom.pmf(moves[:, 1], 1, 2 * wear)
+        return _model(successors, (worsening * [[1 - holds], [holds]]).reshape(36, 3, -1), costs=costs, discount=0.97)
+
+    return Problem(network(0.06, 0.9), network(rng.uniform(0.09, 0.16), rng.uniform(0.5, 0.8)), features)
+
+
+def _ward(rng: np.random.Generator) -> Problem:
+    """Admit up to four planned patients a day to 30 beds. Here stays are longer and emergencies more frequent."""
+    beds, planned, everyone = np.arange(35)[:, None], np.arange(5), np.arange(50)
+    rewards = planned - 4.0 * np.maximum(beds - 29, 0)
+
+    def hospital(staying: float, emergencies: float) -> ibe.MDP:
+        left, arriving = binom.pmf(everyone, (beds + planned)[..., None], staying), poisson.pmf(everyone, emergencies)
+        chances = np.apply_along_axis(lambda row: np.convolve(row, arriving)[:50], 2, left)
+        return _model(np.minimum(everyone, 34), chances, rewards=rewards)
+
+    return Problem(hospital(0.8, 2.5), hospital(rng.uniform(0.81, 0.85), rng.uniform(2.7, 3.5)), beds)
+
+
+def _customers(rng: np.random.Generator) -> Problem:
+    """No offer, a letter or a discount, by recency and frequency. Here letters do less and discounts more."""
+    features = _lattice(10, 5)
+    recency, frequency = features.T[..., None]
+    lapsed = np.where(recency < 9, 5 * (recency + 1) + frequency, 50)
+    successors = np.pad(np.hstack([np.minimum(frequency + 1, 4), lapsed, 50 + 0 * lapsed]), ((0, 1), (0, 0)), "edge")
+    rewards = np.pad((recency == 0) * (20 + 3 * frequency) - np.array([0, 0.8, 2.5]), ((0, 1), (0, 0)))
+
+    def shop(lift: Floats) -> ibe.MDP:
+        buying = 1 / (1 + np.exp(1.8 + 0.2 * recency - 0.2 * frequency - lift))
+        chances = np.pad(
+            np.stack([buying, 0.97 * (1 - buying), 0.03 * (1 - buying)], 2), ((0, 1), (0, 0), (0, 0)), "edge"
+        )
+        return _model(successors[:, None], chances, rewards=rewards, terminal=[50], discount=0.97)
+
+    truth = shop(rng.uniform((-0.3, -0.2, 0.9), (0.1, 0.3, 1.4)))
+    return Problem(shop(np.array([0, 0.5, 0.7])), truth, np.pad(features, ((0, 1), (0, 0))))
+
+
+def _river(rng: np.random.Generator) -> Problem:
+    """Row across a river to a landing above a weir. The current, quickest midstream, is stronger than on the chart."""
+    features, strokes, drift = _lattice(8, 12), np.array([(1, 0), (1, -1), (0, -1), (-1, 0)]), np.arange(4)
+    across, down = features.T[..., None, None]
+    successors = 12 * np.clip(across + strokes[:, :1], 0, 7) + np.clip(down + strokes[:, 1:] + drift, 0, 11)
+    weir = features[:, 1] == 11
+    successors[weir] = 4
+    costs = np.where(weir, 15.0, 1.0)[:, None] + (0, 0.3, 0, 0)
+
+    def stream(current: float) -> ibe.MDP:
+        chances = binom.pmf(drift, 3, current * (0.15 + np.sin(np.pi * across / 7)))
+        return _model(successors, chances, costs=costs, terminal=[91], initial=4)
+
+    return Problem(stream(0.2), stream(rng.uniform(0.35, 0.55)), features)
+
+
 Problems = dict[str, Callable[[np.random.Generator], Problem]]
 TUNED: Problems = {
     "inventory": _inventory,
@@ -272,14 +365,20 @@ TUNED: Problems = {
     "local change": _local_change,
     "no change": _no_change,
     "meaningless coordinates": _meaningless_coordinates,
-}
-SET_ASIDE: Problems = {
     "reservoir": _reservoir,
     "two queues": _two_queues,
     "fishery": _fishery,
     "bookings": _bookings,
     "icy cliff": _icy_cliff,
     "acrobot": partial(_simulator, "Acrobot-v1", (4, 4, 5, 5), None, LINK_MASS_2=(1.2, 1.6)),
+}
+SET_ASIDE: Problems = {
+    "epidemic": _epidemic,
+    "battery": _battery,
+    "bridge": _bridge,
+    "ward": _ward,
+    "customers": _customers,
+    "river": _river,
 }
 PROBLEMS = TUNED | SET_ASIDE
 
