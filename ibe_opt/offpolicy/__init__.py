@@ -1,15 +1,5 @@
-"""What logged episodes say that a policy is worth. Names load on first use."""
+"""What logged episodes say that a policy is worth. The names in `__init__.pyi` load on first use."""
 
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach(
-    __name__,
-    submod_attrs={
-        "episodes": ["Episodes"],
-        "evaluation": ["evaluate_episodes"],
-        "exact": ["Setting"],
-        "reading": ["read_episodes"],
-        "result": ["EpisodeEvaluation"],
-        "simulation": ["simulate_episodes"],
-    },
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
