@@ -8,7 +8,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Literal
@@ -22,6 +22,7 @@ from ibe_opt.errors import InputError, RowError, check_choice
 from ibe_opt.parts import layouts
 from ibe_opt.parts.labels import Labels
 from ibe_opt.parts.logged import LoggedRewards
+from ibe_opt.parts.outcomes import as_objective, check_outcome, weighted
 from ibe_opt.parts.reward_rules import NO_REWARDS, settled
 from ibe_opt.parts.rewards import Rewards, Unlisted
 from ibe_opt.parts.validation import as_initial, as_terminal, free_absorbing_states, validated
@@ -50,6 +51,10 @@ class MDP:
         Whatever was rescaled, dropped or assumed on the way in.
     average
         Whether a value is the long-run mean reward a step, and not a total. `discount` is then 1.
+    outcomes
+        What else each transition brings, such as a cost and QALYs, by name and in the sign in which it was given.
+    objective
+        Each outcome's weight, if the rewards are their weighted sum. A log's rewards are then not used.
     """
 
     kernel: csr_array
@@ -63,6 +68,8 @@ class MDP:
     minimises: bool = False
     notes: tuple[str, ...] = ()
     average: bool = False
+    outcomes: Mapping[str, Rewards] = field(default_factory=dict)
+    objective: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.average and (self.discount != 1 or self.horizon is not None):
@@ -98,6 +105,8 @@ class MDP:
         actions: Iterable[object] | None = None,
         layout: layouts.Layout | None = None,
         unlisted_rewards: Unlisted | None = None,
+        outcomes: Any = None,
+        objective: Mapping[str, float] | str | None = None,
     ) -> MDP:
         """Check and copy a model.
 
@@ -115,6 +124,11 @@ class MDP:
         unlisted_rewards
             What a move pays when neither the model nor a log says: as its `"pair"`, as its `"next_state"`, or the
             `"worst"` stated. Needed only where rewards are given by transition and show no rule.
+        outcomes
+            A map from each name to values in any form that `rewards` takes; or a table that is keyed by any of state,
+            action and next_state, with a column for each outcome.
+        objective
+            In place of `rewards`: each outcome's weight, as in `{"qaly": 20000, "cost": -1}`, or one outcome's name.
         """
         discount = _discount_of(discount, average)
         states = list(states) if isinstance(states, Iterator) else states
@@ -126,15 +140,29 @@ class MDP:
             raise InputError("Both `rewards` and `costs` are given. Combine them into one.")
         name, given = ("rewards", rewards) if costs is None else ("costs", costs)
         labels, action_labels = Labels("state", n_states, states), Labels("action", n_actions, actions)
-        if given is None:
-            given = Rewards()
-        elif not isinstance(given, Rewards):
-            given = layouts.rewards_by_state(name, given, layout, by_frame or labels, action_labels)
-            given = Rewards.from_array(name, given, matrix)
+        if objective is not None and given is not None:
+            raise InputError(f"`objective` cannot stand beside `{name}`, which it replaces. Keep one.")
+
+        def read(name: str, values: Any) -> Rewards:
+            if isinstance(values, Rewards):
+                return values
+            values = layouts.rewards_by_state(name, values, layout, by_frame or labels, action_labels)
+            return Rewards.from_array(name, values, matrix)
+
         terminal = as_terminal(terminal, labels)
         notes: tuple[str, ...] = ()
+        if outcomes is not None:
+            from ibe_opt.data.outcome_tables import as_outcomes
+            from ibe_opt.data.parsed_model import ParsedModel
+
+            parsed = ParsedModel(matrix, labels, action_labels, terminal=terminal)
+            outcomes, notes = as_outcomes(outcomes, parsed, read, unlisted_rewards)
+        outcomes = outcomes or {}
+        weights = {} if objective is None else as_objective(objective, outcomes)
+        given = weighted(outcomes, weights) if weights else Rewards() if given is None else read(name, given)
         if isinstance(discount, Real) and discount == 1 and horizon is None and not average and not terminal.any():
-            terminal, notes = free_absorbing_states(matrix, given, labels)
+            terminal, remarks = free_absorbing_states(matrix, [given, *outcomes.values()], labels)
+            notes += remarks
         mdp = cls(
             kernel=matrix,
             rewards=given if costs is None else -given,
@@ -147,6 +175,8 @@ class MDP:
             minimises=costs is not None,
             notes=notes,
             average=bool(average),
+            outcomes=outcomes,
+            objective=weights,
         )
         if given.settled_from is None or unlisted_rewards is not None:
             mdp = mdp.with_unlisted_rewards(unlisted_rewards)
@@ -161,6 +191,8 @@ class MDP:
         average: bool = False,
         horizon: int | None = None,
         unlisted_rewards: Unlisted | None = None,
+        outcomes: Any = None,
+        objective: Mapping[str, float] | str | None = None,
         **options: Any,
     ) -> MDP:
         """Read a pandas, polars or Arrow table of state, action, next_state, probability, reward or cost.
@@ -174,12 +206,17 @@ class MDP:
             and otherwise the natural one.
         columns, where
             As beside a table in a case.
+        outcomes, objective
+            As in `from_arrays`; or `outcomes` lists columns of this table. `objective` replaces its rewards.
         """
         from ibe_opt.data.long_tables import read_long_table
+        from ibe_opt.data.outcome_tables import own_columns
         from ibe_opt.data.reward_layers import with_rewards
 
         parsed = with_rewards(read_long_table(frame, **options), unlisted=unlisted_rewards)
-        return cls.from_parsed(parsed, discount, horizon, average)
+        if isinstance(outcomes, list | tuple):
+            outcomes = own_columns(frame, parsed, outcomes, options, unlisted_rewards)
+        return cls.from_parsed(parsed, discount, horizon, average, outcomes, objective, unlisted_rewards)
 
     @classmethod
     def from_gymnasium(
@@ -193,6 +230,8 @@ class MDP:
         initial: Any = None,
         terminal: Any = None,
         unlisted_rewards: Unlisted | None = None,
+        outcomes: Any = None,
+        objective: Mapping[str, float] | str | None = None,
     ) -> MDP:
         """Read the transition table of a Gymnasium environment, or of the one that an id and `kwargs` make.
 
@@ -205,14 +244,22 @@ class MDP:
         from ibe_opt.data.gymnasium_tables import read_gymnasium
 
         parsed = read_gymnasium(environment, kwargs, horizon, initial, terminal)
-        mdp = cls.from_parsed(parsed, discount, horizon, average)
-        return mdp if unlisted_rewards is None else mdp.with_unlisted_rewards(unlisted_rewards)
+        return cls.from_parsed(parsed, discount, horizon, average, outcomes, objective, unlisted_rewards)
 
     @classmethod
     def from_parsed(
-        cls, parsed: ParsedModel, discount: float | None, horizon: int | None = None, average: bool = False
+        cls,
+        parsed: ParsedModel,
+        discount: float | None,
+        horizon: int | None = None,
+        average: bool = False,
+        outcomes: Any = None,
+        objective: Mapping[str, float] | str | None = None,
+        unlisted_rewards: Unlisted | None = None,
     ) -> MDP:
-        """Check what a reader found. An error in a row names its file and line."""
+        """Check what a reader found, whose rewards an `objective` replaces. An error in a row names its line."""
+        if objective is not None:
+            parsed = replace(parsed, rewards=None)
         try:
             mdp = cls.from_arrays(
                 parsed.kernel,
@@ -225,6 +272,9 @@ class MDP:
                 initial=parsed.initial,
                 states=parsed.states,
                 actions=parsed.actions,
+                unlisted_rewards=unlisted_rewards,
+                outcomes=outcomes,
+                objective=objective,
             )
         except RowError as error:
             if parsed.locate is None:
@@ -279,6 +329,7 @@ class MDP:
         rewards = np.where(self.active[pairs], self.rewards.at(pairs, self.kernel.indices), 0.0)
         if not np.isfinite(rewards).all():
             entry = int(np.argmin(np.isfinite(rewards)))
+            self._check_outcomes()
             name = "cost" if self.minimises else "reward"
             if not np.isnan(rewards[entry]):
                 problem = f"infinite. Give it as a finite number in `{name}s`"
@@ -310,8 +361,22 @@ class MDP:
         return entries.reduce_rows(self.kernel, self.kernel.data * self.entry_rewards)
 
     def check_rewards(self) -> None:
-        """Refuse a possible transition whose reward is unknown or infinite."""
+        """Refuse a possible transition whose reward, or any of whose outcomes, is unknown or infinite."""
+        self._check_outcomes()
         _ = self.expected_rewards
+
+    def _check_outcomes(self) -> None:
+        for name, outcome in self.outcomes.items():
+            values = outcome.on(self.kernel)
+            if (wrong := ~np.isfinite(values) & entries.spread(self.kernel, self.active)).any():
+                pair = entries.row_of(self.kernel, entry := int(wrong.argmax()))
+                raise RowError(
+                    f"{self.describe(pair)}: the outcome `{name}` of moving to state "
+                    f"{self.states[self.kernel.indices[entry]]} is "
+                    f"{'stated nowhere' if np.isnan(values[entry]) else 'infinite'}. Give it a finite number in "
+                    "`outcomes`, even if that is 0.",
+                    pair,
+                )
 
     def refuse_average(self, feature: str) -> None:
         """Stop a feature that is defined only for totals."""
@@ -341,15 +406,22 @@ class MDP:
         """The same model with other transitions, which are trusted and not copied."""
         return self if kernel is self.kernel else replace(self, kernel=kernel)
 
+    def with_outcome(self, name: str) -> MDP:
+        """The same model with one of its outcomes as the reward, so that a policy's value is that outcome's total."""
+        check_outcome("outcome", name, self.outcomes)
+        return replace(self, rewards=self.outcomes[name], minimises=False, objective={name: 1.0})
+
     def with_unlisted_rewards(self, unlisted: Unlisted | None) -> MDP:
         """The same model under another `unlisted_rewards`."""
+        if self.objective:
+            return self
         rewards = settled(replace(self.rewards.origin, unlisted=unlisted), self.kernel, self.active)
         return self if rewards is self.rewards else replace(self, rewards=rewards)
 
     def with_logged(self, logged: LoggedRewards | None) -> MDP:
         """The same model, with a log's rewards for the moves whose own it does not state."""
         origin = self.rewards.origin
-        if logged is None or logged is origin.logged:
+        if logged is None or logged is origin.logged or self.objective:
             return self
         rewards = settled(replace(origin, logged=logged.over(origin.logged)), self.kernel, self.active)
         takes_sign = self.rewards.are_absent and not rewards.are_absent

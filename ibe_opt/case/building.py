@@ -21,7 +21,7 @@ from ibe_opt.case.overrides import BLOCK_LISTS
 from ibe_opt.case.plugins import known_blocks
 from ibe_opt.case.sources import Described
 from ibe_opt.case.stages import Blocked, Stages, stage
-from ibe_opt.data import alignment, reward_layers, state_tables
+from ibe_opt.data import alignment, outcome_tables, reward_layers, state_tables
 from ibe_opt.data.expected_counts import ExpectedCounts
 from ibe_opt.data.logs import Log, counted
 from ibe_opt.data.panels import Panel, panel_log
@@ -33,6 +33,7 @@ from ibe_opt.mdp import MDP
 from ibe_opt.models.blocks import Interval
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.parts.logged import carrying
+from ibe_opt.parts.outcomes import as_objective
 from ibe_opt.parts.rewards import Unlisted
 
 
@@ -52,6 +53,8 @@ class Builder(Stages):
             "intervals",
             "models",
             "reward_table",
+            "outcome_tables",
+            "objective",
             "features",
             "log",
             "truth",
@@ -186,6 +189,20 @@ class Builder(Stages):
         given, name = (self.keys.rewards, "reward") if self.keys.costs is None else (self.keys.costs, "cost")
         return None if given is None else self.inputs.read(reward_layers.read_reward_table, given, self.frame, name)
 
+    @stage("outcomes")
+    def outcome_tables(self) -> dict[str, RewardTable]:
+        found: dict[str, RewardTable] = {}
+        for file in self.keys.outcomes or ():
+            for name, table in self.inputs.read(outcome_tables.read_outcomes, file, self.frame).items():
+                if found.setdefault(name, table) is not table:
+                    raise InputError(f"{found[name].name} and {table.name} both have a column `{name}`. Rename one.")
+        return found
+
+    @stage("objective")
+    def objective(self) -> dict[str, float] | None:
+        given = self.keys.objective
+        return None if given is None else as_objective(given, self.outcome_tables)
+
     @stage("states")
     def features(self) -> tuple[Floats | None, tuple[str, ...]]:
         if self.keys.states is not None:
@@ -200,6 +217,8 @@ class Builder(Stages):
         source, truth = self.models
         if truth is None:
             return None
+        if self.objective:
+            return self._model(truth)
         if truth.rewards is None:
             simulated = self.keys.target is not None and self.keys.target.simulate is not None
             rewarded = self._rewarded(source, None if simulated else self.log, truth.kernel)
@@ -240,9 +259,12 @@ class Builder(Stages):
         counts = simulate_counts(truth, np.random.default_rng(self.keys.seed), rewards=rewarded, **sizes)
         return Log(counts, counts.rewards)
 
-    def _model(self, parsed: ParsedModel) -> MDP:
-        keys = self.keys
-        return MDP.from_parsed(parsed, None if keys.average else keys.discount_factor, keys.horizon, keys.average)
+    def _model(self, parsed: ParsedModel, *moves: csr_array | None) -> MDP:
+        """`moves` are those beyond the model's own that need outcomes."""
+        keys, tables, wanted = self.keys, self.outcome_tables, [part for part in moves if part is not None]
+        outcomes = outcome_tables.spelt_out(tables, parsed, wanted, keys.support, self._unlisted(keys.source))
+        discount = None if keys.average else keys.discount_factor
+        return MDP.from_parsed(parsed, discount, keys.horizon, keys.average, outcomes or None, self.objective)
 
     @stage("source")
     def intervals(self) -> Blocks:
@@ -268,12 +290,17 @@ class Builder(Stages):
     def source(self) -> MDP:
         log, truth = self.log, self.models[1]
         also = truth.kernel if truth is not None and self.oracle else None
-        parsed = self._rewarded(self.frame, log, also)
-        source = self._model(parsed)
+        parsed = self.frame if self.objective else self._rewarded(self.frame, log, also)
+        source = self._model(parsed, log and log.counts, also)
+        if source.objective and (parsed.rewards is not None or (log and log.rewards and not self.keys.target.simulate)):
+            self.inputs.notes.append("`objective` replaces the rewards or costs that the source or the log states.")
+        if source.outcomes and source.rewards.are_absent and source.n_actions > 1:
+            example = f"objective: {{{next(iter(source.outcomes))}: -1}}"
+            raise InputError(f"Nothing says which outcomes to seek. Add their weights, as in `{example}` to minimise.")
         # A move that will be left out needs no reward.
         if log is not None and self.keys.impossible == "error":
             source.with_kernel(entries.widened(source.kernel, log.counts)).check_rewards()
-        if self.keys.support == "all" and not source.rewards.depend_on_pair_alone:
+        if self.keys.support == "all" and (source.outcomes or not source.rewards.depend_on_pair_alone):
             source.on_support("all").check_rewards()
         return source
 

@@ -208,6 +208,19 @@ Initial: Any = one_of(
 ModelOrPath: Any = or_path(Model, "source")
 TargetOrPath: Any = or_path(Target, "target")
 Blocks: Any = one_or_more(Any)
+Tables: Any = one_or_more(TableOrPath, 1)
+Objective: Any = one_of(
+    lambda value: "map" if isinstance(value, Mapping) else "name",
+    "Give each outcome's weight, or one outcome's name.",
+    name=Label,
+    map=dict[Label, Number],
+)
+
+
+class Limit(Section):
+    at_most: Number | None = Field(None, description="The most that the outcome's expected total may be.")
+    at_least: Number | None = Field(None, description="The least that the outcome's expected total may be.")
+    chance: Number | None = Field(None, gt=0, lt=1, description="The share of the draws in which it must hold.")
 
 
 class CaseFile(Section):
@@ -221,6 +234,13 @@ class CaseFile(Section):
     truth: ModelOrPath | None = Field(None, description="The target's model, for simulation, oracles and scoring.")
     rewards: TableOrPath | None = Field(None, description="A table of reward, by any of state, action, next_state.")
     costs: TableOrPath | None = Field(None, description="A table of cost, by any of state, action, next_state.")
+    outcomes: Tables | None = Field(
+        None, description="Tables keyed by any of state, action, next_state. Every other column is an outcome."
+    )
+    objective: Objective | None = Field(None, description="In place of `rewards` or `costs`: each outcome's weight.")
+    limits: dict[Label, Limit] = Field(
+        {}, description="Bounds on outcomes: their expected totals at `initial`, or their means a step under `average`."
+    )
     unlisted_rewards: Unlisted | None = Field(None, description=_UNLISTED)
     states: TableOrPath | None = Field(None, description="A table of state and numeric features.")
     discount: Discount | None = Field(
@@ -285,6 +305,8 @@ def conflicts(given: Mapping[str, Any]) -> list[tuple[str, str]]:
             ("environment", "source", "A built-in environment brings its own source; keep one."),
             ("environment", "truth", "A built-in environment brings its own truth; keep one."),
             ("rewards", "costs", "Combine them into one table."),
+            ("rewards", "objective", "It replaces them; keep one."),
+            ("costs", "objective", "It replaces them; keep one."),
             ("discount", "discount_rate", "Keep one."),
             ("discount", "average", "Keep one."),
             ("discount_rate", "average", "Keep one."),
@@ -297,6 +319,14 @@ def conflicts(given: Mapping[str, Any]) -> list[tuple[str, str]]:
         found += [
             (key, f"`{key}` needs the draws of `method: pooled`, and the method is `mle`. Remove one of the two.")
             for key in ("baseline", "caution", "draws")
+            if given.get(key)
+        ]
+    if given.get("limits") and given.get("ambiguity"):
+        found.append(("limits", "`limits` cannot stand beside `ambiguity`. To hedge a limit, give it a `chance`."))
+    if "outcomes" not in keys:
+        found += [
+            (key, f"`{key}` names outcomes, and `outcomes` is missing. Add a table of them.")
+            for key in ("objective", "limits")
             if given.get(key)
         ]
     if not keys & {"source", "environment"}:

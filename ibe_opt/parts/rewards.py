@@ -100,7 +100,7 @@ class Rewards:
 
     @property
     def is_empty(self) -> bool:
-        return not self.has_rule and self.listed is None
+        return not self.has_rule and self.listed is None and self.fallback is None
 
     @property
     def are_absent(self) -> bool:
@@ -163,7 +163,7 @@ class Rewards:
         """These rewards, and `other`'s where they leave one open."""
         if other.is_empty:
             return self
-        if not self.has_rule:
+        if not self.has_rule and self.fallback is None:
             return other if self.listed is None else other.with_listed(self.listed)
         if self.depend_on_pair_alone and other.depend_on_pair_alone:
             assert self.by_pair is not None and other.by_pair is not None

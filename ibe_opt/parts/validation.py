@@ -51,14 +51,15 @@ def as_terminal(terminal: Any, states: Labels) -> Bools:
     return mask
 
 
-def free_absorbing_states(kernel: csr_array, rewards: Rewards, states: Labels) -> tuple[Bools, tuple[str, ...]]:
+def free_absorbing_states(kernel: csr_array, paid: Iterable[Rewards], states: Labels) -> tuple[Bools, tuple[str, ...]]:
     """The states that no action leaves and that pay nothing, with a note that they are taken as terminal."""
     size, pairs = len(states), entries.entry_rows(kernel)
     owners, is_possible = pairs // (kernel.shape[0] // size), kernel.data != 0
     ends = np.bincount(owners[is_possible], minlength=size) > 0
     ends[owners[is_possible & (kernel.indices != owners)]] = False
     loops = is_possible & ends[owners]
-    ends[owners[loops][rewards.at(pairs[loops], kernel.indices[loops]) != 0]] = False
+    for rewards in paid:
+        ends[owners[loops][rewards.at(pairs[loops], kernel.indices[loops]) != 0]] = False
     if not (count := np.count_nonzero(ends)):
         return ends, ()
     first = f"State {states[int(ends.argmax())]}"
