@@ -96,7 +96,7 @@ class Runner:
         """Run the tasks that have not finished, and return the rows of all, in the order of `tasks`.
 
         A row maps columns to numbers, text, None or lists of them. `results.csv` holds `table(rows)`; it grows as
-        tasks finish.
+        tasks finish. A row that maps file names to bytes is saved as those files instead.
         """
         pending, due = self._pending(len(tasks)), 0.0
         self.save({})
@@ -105,6 +105,10 @@ class Runner:
             with progress.task(description, len(tasks)) as advance, closing(outcomes):
                 advance(len(tasks) - len(pending))
                 for index, rows in outcomes:
+                    rows = list(rows)
+                    if files := {name: data for row in rows for name, data in row.items() if isinstance(data, bytes)}:
+                        self.save(files)
+                        rows = [row for row in rows if files.keys().isdisjoint(row)]
                     with self._explained():
                         self._journal.add(pending[index], rows)
                     advance(1)
