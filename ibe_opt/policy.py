@@ -1,5 +1,6 @@
 """Policies as users give them."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP
 
 _ROUNDED_TOTAL = 1e-6
+# The policy `all:ACTION` takes that action everywhere.
+ALL = "all:"
 
 
 def as_probabilities(mdp: MDP, policy: Any) -> Floats:
@@ -60,7 +63,13 @@ def idle_actions(mdp: MDP) -> Ints:
 
 
 def _as_numbers(mdp: MDP, policy: Any) -> Any:
-    """A plan, a table, a frame of probabilities, a map from state to action or a list of labels, as an array."""
+    """A plan, a table or its file, `all:ACTION`, a frame, a map from state to action or labels, as an array."""
+    if isinstance(policy, str) and policy.startswith(ALL):
+        return _everywhere(mdp, policy.removeprefix(ALL))
+    if isinstance(policy, str | os.PathLike):
+        from ibe_opt.data.policies import read_policy
+
+        return read_policy(policy, mdp)
     if not hasattr(policy, "columns") and not hasattr(policy, "iloc"):
         policy = getattr(policy, "policy", policy)
     if isinstance(policy, np.ndarray) and policy.dtype.kind not in "OU":
@@ -74,6 +83,18 @@ def _as_numbers(mdp: MDP, policy: Any) -> Any:
     if cells.size and (hasattr(policy, "categories") or all(isinstance(action, str) for action in cells.flat)):
         return np.reshape([mdp.actions.index(action) for action in cells.flat], cells.shape)
     return policy
+
+
+def _everywhere(mdp: MDP, label: str) -> Ints:
+    """A state that has only one action takes that."""
+    action = mdp.actions.index(label)
+    has = mdp.available[:, action]
+    if (undecided := ~has & ~mdp.terminal & (mdp.available.sum(axis=1) > 1)).any():
+        raise InputError(
+            f"{_place(mdp, undecided)}: `{ALL}{label}` does not say which of its actions to take, as it lacks that "
+            "one. Give a table of `state` and `action`."
+        )
+    return np.where(has, action, idle_actions(mdp))
 
 
 def _from_frame(mdp: MDP, frame: Any) -> Any:

@@ -1,6 +1,5 @@
 """The policy in use, in the shape of the plans that are compared with it."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -23,10 +22,6 @@ def baseline_policy(fit: Estimate, baseline: Any, options: dict[str, Any]) -> An
             return planning.plan(mdp.with_kernel(fit.source.kernel), **options).policy
         except UnboundedError:
             return None
-    if isinstance(baseline, str | os.PathLike):
-        from ibe_opt.data.policies import read_policy
-
-        baseline = read_policy(baseline, mdp)
     try:
         return for_each_step(mdp, baseline)
     except InputError as error:

@@ -11,7 +11,9 @@ from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.errors import SolverError
 from ibe_opt.planning.linear import ChainSolver
+from ibe_opt.planning.moves import Moves, as_matrix, distances_to
 from ibe_opt.planning.nature import Rows
+from ibe_opt.planning.total.loops import closed_loops
 
 # A process that lasts this many steps counts as endless. A rarer move than the second counts as impossible.
 ENDLESS, _IMPOSSIBLE = 1e11, 1e-15
@@ -32,7 +34,8 @@ def values(chain: csr_array, rewards: Floats, discount: float, start: Floats, is
     closed, signs = _endless(chain, rewards)
     going_on = ~closed & (signs == 0)
     rewards = rewards * going_on
-    totals = _solve(_rows_of(chain, going_on), rewards, _ALMOST_ONE, start * going_on, _ROUNDING)
+    onward = entries.selected(chain, entries.spread(chain, going_on))
+    totals = _solve(onward, rewards, _ALMOST_ONE, start * going_on, _ROUNDING)
     signs += np.sign(totals) * (np.abs(totals) > ENDLESS * np.abs(rewards).max())
     return np.where(signs == 0, totals, np.copysign(np.inf, signs))
 
@@ -77,30 +80,18 @@ def _solve(
 
 def _endless(chain: csr_array, rewards: Floats) -> tuple[Bools, Floats]:
     """The states of closed classes, and for each state the sign of its infinite value, or 0."""
-    from scipy.sparse.csgraph import connected_components, dijkstra
-
-    links = chain.copy()
-    links.data[links.data < _IMPOSSIBLE] = 0.0
-    links.sum_duplicates()
-    links.eliminate_zeros()
-    count, classes = connected_components(links, connection="strong")
-    owners = entries.spread(links, classes)
-    closed = np.bincount(owners[owners != classes[links.indices]], minlength=count)[classes] == 0
-    signs = np.zeros(len(rewards))
+    size = len(rewards)
+    links = as_matrix(Rows(chain.indptr, chain.indices, chain.data * (chain.data >= _IMPOSSIBLE)), size)
+    moves, signs = Moves(np.arange(size), links, rewards, rewards == 0), np.zeros(size)
+    closed = closed_loops(moves)[1]
     if not rewards[closed].any():
         return closed, signs
-    inside = _rows_of(links, closed)
+    # Discounting shows a class's drift even where a draw has all but split it, and the planner's exact test fails.
+    inside = entries.selected(links, entries.spread(links, closed))
     totals, sizes = (
         _solve(inside, part * closed, _ROUGHLY_ONE, signs, _ROUNDING) for part in (rewards, np.abs(rewards))
     )
     for sign in (1.0, -1.0):
-        if (drifting := np.flatnonzero(closed & (sign * totals > 1e-4 * sizes) & (sizes > 0))).size:
-            signs[np.isfinite(dijkstra(links.T, indices=drifting, unweighted=True, min_only=True))] = sign
+        drifting = closed & (sign * totals > 1e-4 * sizes) & (sizes > 0)
+        signs[np.isfinite(distances_to(moves, np.ones(size, dtype=bool), drifting))] = sign
     return closed, signs
-
-
-def _rows_of(chain: csr_array, kept: Bools) -> csr_array:
-    """The chain with the other states' rows emptied."""
-    taken = entries.spread(chain, kept)
-    indptr = np.append(0, np.cumsum(np.diff(chain.indptr) * kept))
-    return csr_array((chain.data[taken], chain.indices[taken], indptr), shape=chain.shape)

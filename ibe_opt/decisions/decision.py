@@ -16,9 +16,9 @@ import numpy as np
 from ibe_opt import planning
 from ibe_opt.arrays import Floats
 from ibe_opt.decisions import chains, intervals
+from ibe_opt.decisions.advantages import Advantages, Paired
 from ibe_opt.decisions.baseline import baseline_policy, differences, for_each_step, simplest
 from ibe_opt.decisions.caution import cautious_policy
-from ibe_opt.decisions.comparison import Comparison, Outcomes
 from ibe_opt.decisions.draws import Draws, check_fit
 from ibe_opt.decisions.intervals import Interval
 from ibe_opt.decisions.result import Decision
@@ -79,13 +79,13 @@ def decide(
     options: dict[str, Any] = {"support": support, "solver": solver, "tolerance": tolerance, "jobs": jobs}
     options |= {"highs_options": highs_options, "ipopt_options": ipopt_options}
     blocks = checked_ambiguity(mdp, ambiguity, support, jobs)[1]
-    comparison = Comparison(models, baseline := baseline_policy(fit, baseline, options))
+    advantages = Advantages(models, baseline := baseline_policy(fit, baseline, options))
     plan = planning.plan(mdp, blocks, **options)
     if baseline is not None and caution > 0 and differences(mdp, plan.policy, baseline).any():
-        plan, outcomes = _with_caution(plan, comparison, float(caution), blocks, options)
+        plan, paired = _with_caution(plan, advantages, float(caution), blocks, options)
     else:
-        outcomes = comparison.outcomes(plan.policy)
-    return _assessed(plan, outcomes, comparison, float(caution), float(confidence))
+        paired = advantages.paired(plan.policy)
+    return _assessed(plan, paired, advantages, float(caution), float(confidence))
 
 
 def appraise(
@@ -99,13 +99,13 @@ def appraise(
 ) -> Decision:
     """What `decide` says of its own policy, for one that is given with its `worth` in the estimate."""
     plan = _as_plan(for_each_step(fit.mdp, policy), worth)
-    comparison = Comparison(Draws(fit, draws, seed), baseline_policy(fit, baseline, {}))
-    return _assessed(plan, comparison.outcomes(plan.policy), comparison, 0.0, confidence)
+    advantages = Advantages(Draws(fit, draws, seed), baseline_policy(fit, baseline, {}))
+    return _assessed(plan, advantages.paired(plan.policy), advantages, 0.0, confidence)
 
 
 def _with_caution(
-    boldest: planning.Plan, comparison: Comparison, caution: float, blocks: Blocks, options: dict[str, Any]
-) -> tuple[planning.Plan, Outcomes]:
+    boldest: planning.Plan, advantages: Advantages, caution: float, blocks: Blocks, options: dict[str, Any]
+) -> tuple[planning.Plan, Paired]:
     """The best of three: the plan whose changes are charged, the plain one, and the baseline."""
 
     def is_clear(gains: Floats) -> bool:
@@ -117,8 +117,8 @@ def _with_caution(
         plan = _as_plan(policy, planning.evaluate(mdp, policy, blocks, **options))
         return replace(plan, notes=boldest.notes, immovable=boldest.immovable)
 
-    mdp, baseline = boldest.mdp, comparison.baseline
-    downside, bold = comparison.downside(), comparison.outcomes(boldest.policy)
+    mdp, baseline = boldest.mdp, advantages.baseline
+    downside, bold = advantages.downside(), advantages.paired(boldest.policy)
     if is_clear(bold.gains) and mdp.n_states > chains.LARGE:
         # Over so many states the charged plan clearly trails a clear gain, and finding that out doubles the time.
         return boldest, bold
@@ -128,12 +128,12 @@ def _with_caution(
     # Changes that pay only together are each too doubtful alone.
     if is_clear(bold.gains) and mdp.sign * (boldest.value - plan.value) > _LITTLE * intervals.center(bold.gains):
         return boldest, bold
-    outcomes = bold if plan is boldest else comparison.outcomes(plan.policy)
-    if is_clear(bold.gains) and is_clear(bold.over(outcomes)):
+    paired = bold if plan is boldest else advantages.paired(plan.policy)
+    if is_clear(bold.gains) and is_clear(bold.over(paired)):
         return boldest, bold
-    if not blocks and (intervals.center(outcomes.gains) < 0 or intervals.interval(outcomes.gains).low == -np.inf):
-        return planned(baseline), comparison.outcomes(baseline)
-    return plan, outcomes
+    if not blocks and (intervals.center(paired.gains) < 0 or intervals.interval(paired.gains).low == -np.inf):
+        return planned(baseline), advantages.paired(baseline)
+    return plan, paired
 
 
 def _as_plan(policy: Any, worth: planning.Evaluation | planning.Plan) -> planning.Plan:
@@ -142,10 +142,10 @@ def _as_plan(policy: Any, worth: planning.Evaluation | planning.Plan) -> plannin
 
 
 def _assessed(
-    plan: planning.Plan, outcomes: Outcomes, comparison: Comparison, caution: float, confidence: float
+    plan: planning.Plan, paired: Paired, advantages: Advantages, caution: float, confidence: float
 ) -> Decision:
-    mdp, baseline, models, notes = plan.mdp, comparison.baseline, comparison.draws, []
-    values, gains, chances = outcomes
+    mdp, baseline, models, notes = plan.mdp, advantages.baseline, advantages.draws, []
+    values, gains, chances = paired
     least, most = intervals.attainable(mdp)
     value, ends = intervals.center(values, confidence), np.clip(intervals.interval(values, confidence), least, most)
     gain, gain_interval, chance = np.nan, Interval(np.nan, np.nan), np.nan

@@ -73,18 +73,15 @@ class Draws:
     def _made(self) -> Iterator[tuple[MDP, Floats]]:
         mdp, kept = self.fit.mdp, []
         for model in self.fit.draws(self.count, np.random.default_rng(self._seed)):
-            draw = model, _mean_rewards(model, mdp)
+            draw = model, mean_rewards(model, mdp)
             if self.are_kept:
                 kept.append(draw)
             yield draw
         self._kept = kept
 
 
-def _mean_rewards(model: MDP, estimate: MDP) -> Floats:
-    """Looking up each transition's reward is slow, so the estimate's are used where they are the same."""
-    if model.rewards is estimate.rewards:
-        if model.rewards.depend_on_pair_alone:
-            return estimate.expected_rewards
-        if entries.same_entries(model.kernel, estimate.kernel):
-            return entries.reduce_rows(model.kernel, model.kernel.data * estimate.entry_rewards)
-    return model.expected_rewards
+def mean_rewards(model: MDP, measure: MDP) -> Floats:
+    """(S·A,): the rewards of `measure`, averaged by a draw on the same entries. Looking each one up again is slow."""
+    if measure.rewards.depend_on_pair_alone:
+        return measure.expected_rewards
+    return entries.reduce_rows(model.kernel, model.kernel.data * measure.entry_rewards)

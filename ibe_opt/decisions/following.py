@@ -57,6 +57,20 @@ def at_initial(mdp: MDP, values: Floats) -> float:
     return -np.inf if np.isneginf(reached).any() else float(np.sum(mdp.initial[mdp.initial > 0] * reached))
 
 
+def flows(model: MDP, policy: Any, steps: int) -> Iterator[tuple[Floats, Floats]]:
+    """From `initial`, step by step: (S·A,) the share that takes each pair, and (S,) that in each state afterwards."""
+    present, arrivals, ended = model.initial, model.kernel.T, np.flatnonzero(model.terminal)
+    weights = model.active.reshape(model.available.shape)
+    for step in range(steps):
+        # A rule that is repeated for each step is stored once.
+        if step == 0 or (policy.ndim == 2 + is_random(policy) and policy.strides[0]):
+            weights = shares(rule_at(policy, step), model.n_actions) * model.active.reshape(weights.shape)
+        taken, staying = (present[:, None] * weights).ravel(), present[ended]
+        present = arrivals @ taken
+        present[ended] += staying
+        yield taken, present
+
+
 class Follower:
     """A checked policy, to be followed in the estimate `mdp` and in draws from it."""
 
@@ -111,11 +125,8 @@ class Follower:
             by_state = chains.visits(self._chain(model.kernel), mdp.initial, mdp.discount)
             visits[self._pairs] = by_state[self._pairs // mdp.n_actions] * self._weights
             return visits
-        present, arrivals = mdp.initial, model.kernel.T
-        for step in range(mdp.horizon):
-            taken = (present[:, None] * shares(rule_at(self.policy, step), mdp.n_actions)).ravel() * mdp.active
-            visits += taken
-            present = mdp.discount * (arrivals @ taken)
+        for step, (taken, _) in enumerate(flows(model, self.policy, mdp.horizon)):
+            visits += mdp.discount**step * taken
         return visits
 
     def ahead(self) -> Floats:

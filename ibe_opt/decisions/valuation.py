@@ -1,0 +1,62 @@
+"""Several policies, valued by several measures in the same draws, so that their differences are paired.
+
+A measure is the estimate with other rewards or another discount, such as `mdp.with_outcome(name)`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ibe_opt.arrays import Floats
+from ibe_opt.decisions.draws import Draws, mean_rewards
+from ibe_opt.decisions.following import Follower, at_initial, flows
+from ibe_opt.mdp import MDP
+
+# Two values within this share of each other differ by numerical error.
+_NOISE = 1e-6
+
+# Is shown a step, and its (S, A) action values in rewards.
+Watcher = Callable[[int, Floats], None]
+
+
+def in_draws(
+    draws: Draws, policies: Sequence[Any], measures: Sequence[MDP] = (), watch: Watcher | None = None
+) -> Floats:
+    """(policies, measures, draws): each checked policy's value at `initial`, in the measure's own sign.
+
+    The measure is the estimate's own by default. `watch` sees each backup of the first policy by the first measure.
+    """
+    measures = measures or [draws.fit.mdp]
+    mdp, discounts = measures[0], np.array([measure.discount for measure in measures])
+    followers = [[Follower(measure, policy) for measure in measures] for policy in policies]
+    values = np.zeros((draws.count, len(policies), len(measures)))
+    for found, (model, own) in zip(values, draws.each("Valuing each policy"), strict=True):
+        rewards = np.array([own if by is draws.fit.mdp else mean_rewards(model, by) for by in measures])
+        for number, policy in enumerate(policies):
+            watcher = None if number else watch
+            if mdp.horizon is None or watcher:
+                watchers = [watcher] + [None] * (len(measures) - 1)
+                found[number] = [
+                    _value(model, *each) for each in zip(followers[number], rewards, watchers, strict=True)
+                ]
+            else:
+                # One pass forwards serves every measure.
+                for step, (taken, _) in enumerate(flows(model, policy, mdp.horizon)):
+                    found[number] += discounts**step * (rewards @ taken)
+    return np.moveaxis(values * [measure.sign for measure in measures] + 0.0, 0, -1)
+
+
+def difference(ours: Any, theirs: Any) -> Floats:
+    """`ours` less `theirs`: exactly 0 where they differ by numerical error, or are the same infinity."""
+    with np.errstate(invalid="ignore"):
+        gap, noise = np.subtract(ours, theirs), _NOISE * np.minimum(np.abs(ours), np.abs(theirs))
+    return np.where((ours == theirs) | ((np.abs(gap) <= noise) & np.isfinite(noise)), 0.0, gap)
+
+
+def _value(model: MDP, follower: Follower, rewards: Floats, watch: Watcher | None) -> float:
+    if watch is None:
+        return at_initial(model, follower.values(model, rewards))
+    for step, worth, values in follower.backups(model, rewards):  # noqa: B007
+        watch(step, worth)
+    return at_initial(model, values)
