@@ -32,6 +32,14 @@ def number(value: float | None, digits: int = 6) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(rounded) < 1e15 else f"{rounded:,.{digits}g}"
 
 
+def tick(value: float) -> str:
+    """A round number on an axis, where there is little room."""
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if max(size, 1e4) <= abs(value) < 1e3 * size:
+            return number(value / size) + suffix
+    return number(value, 8)
+
+
 def significant(values: Iterable[float], digits: int) -> list[float]:
     return [float(f"{value:.{digits}g}") for value in values]
 

@@ -8,7 +8,8 @@ import jinja2
 from markupsafe import Markup, escape
 
 from ibe_opt import __version__
-from ibe_opt.report.figures import chance, counted, number, percent
+from ibe_opt.report.charts import COLOURS, Axis
+from ibe_opt.report.figures import chance, counted, number, percent, tick
 
 
 def render(template: str, **context: Any) -> str:
@@ -25,7 +26,8 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(number=number, chance=chance, percent=percent, counted=counted, prose=_prose)
+    templates.filters.update(number=number, chance=chance, percent=percent, counted=counted, tick=tick, prose=_prose)
+    templates.globals.update(Axis=Axis, COLOURS=COLOURS, zip=zip)
     return templates
 
 
