@@ -96,7 +96,18 @@ def discretise(
     """Discretise CartPole, Acrobot or Pendulum. A last state, `(terminated)`, ends the first two.
 
     With `like`, the model has the cells and actions of that one, and its `samples` and `seed` by default.
-    Physical parameters are never inherited.
+    Physical parameters are never inherited. The features are the cells' centres, scaled to [−1, 1], and `initial` is
+    the distribution of `reset`. The result has `mdp`, `features`, and a `simulator` for rollouts.
+
+    Each system has these coordinates, with their default bounds and bins, and these `parameters`:
+
+    - `CartPole-v1`: `position` ±2.4 (6), `velocity` ±2 (6), `angle` ±0.209 (12), `angular_velocity` ±3 (24);
+      `length` (half the pole), `masscart`, `masspole`, `gravity`, `force_mag`, `tau`, `x_threshold`,
+      `theta_threshold_radians`.
+    - `Acrobot-v1`: `angle_1` and `angle_2` ±π, `velocity_1` ±2π, `velocity_2` ±4.5π (8 each); `LINK_LENGTH_1`,
+      `LINK_MASS_1`, `LINK_MASS_2`, `LINK_COM_POS_1`, `LINK_COM_POS_2`, `LINK_MOI`, `MAX_VEL_1`, `MAX_VEL_2`, `dt`,
+      `torque_noise_max`.
+    - `Pendulum-v1`: `angle` ±π, `angular_velocity` ±8 (41 each); `m`, `l`, `g`, `dt`, `max_speed`, `max_torque`.
     """
     if terminal is not None and np.size(terminal):
         raise InputError(f"{environment_id} decides where its episodes end. Remove `terminal`.")

@@ -24,7 +24,27 @@ _Model = Callable[[Floats, Floats], MDP]
 
 
 def built_in(name: str, *, discount: float, horizon: int | None = None, **parameters: Any) -> Environment:
-    """One of `NAMES`, with any of its `PARAMETERS` overridden."""
+    """A task of the robust-transfer paper, with its `source`, `truth` and `features`.
+
+    The paper leaves the layouts open, so these are reconstructions. Rewards are r(s, a), the same in both domains.
+    Nothing is terminal, `initial` is uniform, and the features are the coordinates, scaled to [−1, 1].
+
+    In a grid, actions 0 to 3 are up, right, down and left. With m = ρ + 2(1 − ρ)/S, the intended state gets w·m, the
+    reverse action's outcome (1 − w)·m and every other state (1 − ρ)/S; the row is then normalised. The source has
+    w = 1 − α, and the target w = α.
+
+    | Grid | S × A | `rho_source` | `rho_target` | `alpha` | Rewards |
+    |---|---|---|---|---|---|
+    | `frozenlake` | 16 × 4 | 0.3 | 0.8 | 0.7 | 5 in cell 10, −1 in cells 5 and 11, else −0.04 |
+    | `cliffwalking` | 38 × 4 | 0.8 | 0.2 | 0.3 | 50 at the goal, −100 for a fall back to the start, else −1 |
+    | `taxi` | 108 × 6 | 0.4 | 0.8 | 0.2 | 20 for picking up, 50 for dropping off, −10 for either elsewhere, else −1 |
+
+    In `cartpole` (240 × 2), `acrobot` (144 × 3) and `pendulum` (240 × 5), rewards grow towards the upright position.
+    Each pair draws two successors by `seed` (0). They get w·ρ and (1 − w)·ρ, and every other state (1 − ρ)/S, before
+    normalising. The parameters are `rho_source` (0.6), `weight_source` (0.2), `rho_target` (0.7) and `weight_target`
+    (0.8). `cartpole_lds` takes only `seed`: its rows are a softmax over four coordinates, with standard normal
+    coefficients for each pair, of which the target redraws two.
+    """
     check_choice("name", name, NAMES)
     check_names(f"The environment {name}", parameters, PARAMETERS[name])
     for key, value in parameters.items():

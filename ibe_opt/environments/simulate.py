@@ -53,7 +53,8 @@ def simulate_counts(
     episodes, policy, max_steps
         Whole episodes, as in `simulate_steps`.
     rewards
-        Whether the log carries the truth's reward for each transition that it shows.
+        Whether the log carries the truth's reward for each transition that it shows. The counts keep them through
+        `copy()`, but not through arithmetic or `toarray()`.
     """
     check_mdp("truth", truth)
     counts = _drawn(truth, rng, per_pair, total, episodes, policy, max_steps)

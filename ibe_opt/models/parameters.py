@@ -34,14 +34,20 @@ Role = Literal[
 
 @dataclass(frozen=True)
 class Key:
-    """In a field's `Annotated` type: how a case gives it, and its help in the JSON Schema."""
+    """In a field's `Annotated` type: how a case gives it, and its help in the JSON Schema.
+
+    The `role` is `state`, `states`, `action` or `actions` for labels; `features` or one `column` of the case's
+    `states`; a `graph`; or a bound `by_pair`, `by_transition` or `by_feature`.
+    """
 
     role: Role
     description: str | None = None
 
 
 PerPair: TypeAlias = ArrayLike
+"""A number, or an (S, A) array or frame. In a case, a number or a table."""
 PerTransition: TypeAlias = ArrayLike | csr_array | Listed
+"""The same as `PerPair`, or of the kernel's shape. A sparse array is 0 where it stores nothing."""
 Features: TypeAlias = Annotated[Any, Key("features", "Columns of `states`; all of them by default.")]
 Order: TypeAlias = Annotated[Any, Key("states", "States, from the first to the last.")]
 

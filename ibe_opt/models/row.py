@@ -49,10 +49,12 @@ class Row:
 
     @property
     def state(self) -> int:
+        """The state's index."""
         return self.pair // self.mdp.n_actions
 
     @property
     def action(self) -> int:
+        """The action's index."""
         return self.pair % self.mdp.n_actions
 
     @property
@@ -62,10 +64,12 @@ class Row:
 
     @property
     def state_label(self) -> str:
+        """The state's label."""
         return self.mdp.states[self.state]
 
     @property
     def action_label(self) -> str:
+        """The action's label."""
         return self.mdp.actions[self.action]
 
     @property
@@ -75,6 +79,7 @@ class Row:
 
     @property
     def successors(self) -> Ints:
+        """The indices of `q`."""
         return self.mdp.kernel.indices[self.entries]
 
     @property

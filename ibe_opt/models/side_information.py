@@ -37,22 +37,28 @@ BY_STATE_IS_AMBIGUITY = (
 class SideInformation(ABC):
     """A set of next-state distributions for each pair. Subclass it and write `build`.
 
+    The other members are optional, and the built-in blocks use nothing else. What they say is trusted. A subclass that
+    overrides a method may describe another set, so it inherits none of it but `required_successors` and
+    `n_parameters`. Below, `center` is the model whose rows are the centers, and an *entry* is a position in
+    `center.kernel.data`.
+
     Attributes
     ----------
     where
         The pairs that the block applies to: `{"state": ..., "action": ...}`, each a label, an index or a
-        list of them, or an (S, A) mask. All pairs by default.
+        list of them, or an (S, A) mask. All pairs by default. A whole number that is one state's index and another's
+        label is refused; give the label as text.
     """
 
     where: Any = field(default=None, kw_only=True, repr=False)
 
-    # True promises that `build` uses the keys of `q` only to tell its entries apart, in any order, and reads its data
-    # by position: `row.probabilities`, `row.take`, `row.along`. One run then serves pairs with different successors.
     is_positional: ClassVar[bool] = False
-    # True if the block only limits how mass moves, so that, alone, it never has to move any where it is not wanted.
+    """True promises that `build` uses the keys of `q` only to tell its entries apart, in any order, and reads data only
+    by `row.at`, `row.probabilities`, `row.take` and `row.along`. One run then serves pairs whose successors differ."""
     limits_transport: ClassVar[bool] = False
-    # True promises that the center is in the set, whatever the parameters.
+    """True if the block only limits how mass moves, so that, alone, it never has to move any where it is not wanted."""
     holds_center: ClassVar[bool] = False
+    """True promises that the center is in the set, whatever the parameters. Pairs without data then need no solve."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         """What a parent knows of its own set need not hold once a method is overridden."""
@@ -108,11 +114,17 @@ class SideInformation(ABC):
         return None
 
     def distance(self, center: MDP, other: Floats) -> Floats | None:
-        """(S·A,): the least `radius`, or `bound`, at which the set holds `other`, a number for each kernel entry."""
+        """(S·A,): the least `radius`, or `bound`, at which the set holds `other`, a number for each kernel entry.
+
+        With it, the block takes `oracle` in a case, and serves `simulator_bound`.
+        """
         return None
 
     def enclosure(self, center: MDP) -> Enclosure:
-        """Entry bounds and a radius in total variation that every row of the set obeys."""
+        """Entry bounds and a radius in total variation that every row of the set obeys.
+
+        Certificates, tests against the log and `deviation_bound` use it without solving a program.
+        """
         return Enclosure()
 
     def scores(self, center: MDP) -> Iterable[Statement] | None:
@@ -126,6 +138,8 @@ class SideInformation(ABC):
     def move_costs(self, mdp: MDP, pair: int, origins: Ints, destinations: Ints) -> tuple[Floats, Floats] | None:
         """For a set of just the rows to which the center's mass, on `origins`, can move within k budgets: the cost of
         each move, (k, origins, destinations), and the budgets. Costs that ignore the origin are (k, 1, destinations).
+
+        With it, a certificate prices unlisted states without building them.
         """
         return None
 

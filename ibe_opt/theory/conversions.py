@@ -31,6 +31,7 @@ def total_variation_from_kl(divergence: ArrayLike) -> Any:
 
 
 def wasserstein_from_kl(divergence: ArrayLike, diameter: ArrayLike) -> Any:
+    """W ≤ D·TV, with the total variation that the divergence implies."""
     return wasserstein_from_total_variation(total_variation_from_kl(divergence), diameter)
 
 

@@ -25,6 +25,7 @@ def deviation_bound(
 ) -> Floats:
     """(S, A): the most total variation between two rows on the support that satisfy the blocks.
 
+    That is 2R for a radius R in total variation, and follows from each other block's `enclosure`.
     Its maximum is a δ for Theorems 1 and 2. A block without an `enclosure` bounds nothing. `LowDimensional` gives
     Lemma 6's asymptotic radius, from `samples` (a number or (S, A)) and `confidence`.
     """

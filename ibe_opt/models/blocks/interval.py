@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 class Interval(SideInformation):
     """Each probability lies from `lower` to `upper`.
 
-    Each bound is a number, an (S, A) array, or an array of the kernel's shape.
+    Each bound is a number, an (S, A) array, or an array of the kernel's shape. A transition with a positive `lower`
+    of its own joins the support.
     """
 
     lower: PerTransition = 0.0
