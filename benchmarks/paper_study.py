@@ -1,4 +1,4 @@
-"""Runs the paper's study, prints the tables of docs/paper-study.md, and draws its figures.
+"""Runs the paper's study, prints its tables, and draws the figures of docs/measurements.md.
 
     python -m benchmarks.paper_study RESULTS [--figures docs/figures] [--jobs N]
 

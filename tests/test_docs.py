@@ -1,7 +1,9 @@
-"""Runs the manual's Python examples and the modules' own, and follows the manual's links."""
+"""Runs the manual's and the modules' examples, follows its links, and checks that it is whole."""
 
 import doctest
 import re
+import runpy
+import shlex
 import shutil
 import sys
 import types
@@ -9,9 +11,14 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+import ibe_opt
+from ibe_opt.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+DOCS = ROOT / "docs"
+PAGES = sorted([*ROOT.glob("*.md"), *DOCS.rglob("*.md")])
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 MODULES = sorted(path for path in ROOT.glob("ibe_opt/**/*.py") if ">>> " in path.read_text())
 
@@ -48,6 +55,38 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists(), target
+        assert page.parent == ROOT or linked.resolve().is_relative_to(DOCS.resolve()), f"The site lacks {target}."
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_tutorial_can_be_followed_in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (DOCS / "tutorial.md").read_text().replace("\\\n", "")
+    printed = ""
+    for command in re.findall(r"^\$ ibe-opt (.*)", text, re.MULTILINE):
+        result = CliRunner().invoke(main, shlex.split(command))
+        assert result.exit_code == 0, result.output
+        printed += result.stdout
+    assert re.search(r"^worn +service +run ", printed, re.MULTILINE)
+
+    with Path("case.yml").open("a") as case:
+        case.write(re.search(r"^```yaml\n(.*?)^```", text, re.DOTALL | re.MULTILINE)[1])
+    assert ibe_opt.solve(ibe_opt.load_case("case.yml")).certificate.value > 0
+
+
+def test_the_generated_pages_are_current():
+    for path, text in runpy.run_path(str(ROOT / "scripts/reference.py"))["pages"]().items():
+        assert path.read_text(encoding="utf-8") == text, "Run: python scripts/reference.py"
+
+
+def test_the_api_reference_has_every_public_name():
+    listed = re.findall(r"^::: ibe_opt\.(\w+)$", (DOCS / "reference/api.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(ibe_opt.__all__)
+
+
+@pytest.mark.parametrize("contents", ["docs/index.md", "zensical.toml"])
+def test_every_page_is_in_the_contents(contents):
+    listed = {"index.md", *re.findall(r"[\w/-]+\.md", (ROOT / contents).read_text())}
+    assert listed == {page.relative_to(DOCS).as_posix() for page in DOCS.rglob("*.md")}
