@@ -4,7 +4,16 @@ from typing import NamedTuple
 
 
 class Curves(NamedTuple):
-    """The mean score on the training tasks after each epoch, and on unseen tasks in each episode of adaptation."""
+    """Mean scores.
 
+    Attributes
+    ----------
+    random, training
+        On the training tasks: of a random policy, and after each epoch.
+    adaptation
+        On unseen tasks, in each episode, by the way of adapting.
+    """
+
+    random: float
     training: list[float]
-    adaptation: list[float]
+    adaptation: dict[str, list[float]]

@@ -48,9 +48,9 @@ class Replay:
         self._returns = np.zeros((tasks, capacity * tasks))
         self._running_weights = np.zeros((tasks, 0))
 
-    def __getitem__(self, name: str) -> np.ndarray:
-        """A column of the rounds, or `ends`: whether the process terminated at that step."""
-        return self._columns[name]
+    def at(self, rows: Ints, name: str) -> np.ndarray:
+        """From a column of the rounds, or from `ends`: whether the process terminated at that step."""
+        return self._columns[name].take(rows, axis=0)
 
     def add(self, episodes: Round, relabelled_returns: Floats) -> None:
         """`relabelled_returns[j, i]` is the return of task i's episode under task j's reward."""
@@ -79,9 +79,9 @@ class Replay:
 
     def borrowed(self, tasks: Ints, count: int, steps: int, rng: np.random.Generator) -> Segments:
         """For each task, `count` runs of up to `steps` steps of other tasks' episodes, chosen by relabelled return."""
-        running = self._running_weights[tasks]
-        drawn = rng.random((len(tasks), count)) * running[:, -1:]
-        episodes = np.stack([np.searchsorted(*row, side="right") for row in zip(running, drawn, strict=True)])
+        running = self._running_weights
+        drawn = rng.random((len(tasks), count)) * running[tasks, -1:]
+        episodes = np.array([running[task].searchsorted(row, "right") for task, row in zip(tasks, drawn, strict=True)])
         return self._segments(episodes, tasks, steps, rng)
 
     def _selection_weights(self) -> Floats:

@@ -12,9 +12,12 @@ from ibe_opt.case.fields import Number, Positive, Section, Share, Whole, one_of,
 from ibe_opt.case.messages import mistakes, place_of
 from ibe_opt.case.overrides import Overrides
 
-MethodName = Literal["no_transfer", "relabel", "weighted", "doubly_robust", "drae", "drat", "planning"]
+MethodName = Literal["no_transfer", "relabel", "weighted", "doubly_robust", "drae", "drat", "centred", "planning"]
+Adaptation = Literal["latent", "tasks"]
+ADAPTATIONS = get_args(Adaptation)
 Body = Literal["hopper", "walker", "ant", "humanoid"]
-Count = Annotated[Positive, Field(le=100_000)]
+MAX_COUNT = 100_000
+Count = Annotated[Positive, Field(le=MAX_COUNT)]
 Batch = Annotated[Positive, Field(le=4096)]
 AboveZero = Annotated[Number, Field(gt=0)]
 FromZero = Annotated[Number, Field(ge=0)]
@@ -24,6 +27,7 @@ Cell = Annotated[list[Whole], Field(min_length=2, max_length=2)]
 Widths = Annotated[list[Batch], Field(min_length=1, max_length=8)]
 Methods: Any = one_or_more(MethodName, 1)
 
+NO_LATENT = "`adaptation: latent` needs a neural learner, and a tabular one has no latent. Use `tasks`."
 _SEMICIRCLE = [[0, 2], [0, 3], [1, 4], [2, 4], [3, 4], [4, 4], [5, 4], [6, 3], [6, 2]]
 
 
@@ -61,6 +65,7 @@ class PointRobot(Family):
     family: Literal["point_robot"] = "point_robot"
     horizon: Count = 20
     dimensions: Annotated[Whole, Field(ge=2, le=3)] = 2
+    reward: Literal["sparse", "dense"] = "sparse"
     gain: AboveZero = 0.1
     noise: FromZero = 0.02
     spread: Spread = 1.0
@@ -69,6 +74,13 @@ class PointRobot(Family):
 class Locomotion(Family):
     family: Body
     spread: Spread = 3.0
+
+
+class Sawyer(Family):
+    family: Literal["sawyer"] = "sawyer"
+    # Meta-World ends an episode there.
+    horizon: Annotated[Positive, Field(le=500)] = 200
+    spread: Spread = 2.5
 
 
 class Scaled(Section):
@@ -122,6 +134,7 @@ class TabularTraining(Training):
     updates: Count = 5
     step_size: Rate = 0.3
     step_decay: Rate = 0.98
+    centred_step_size: Rate = 1.0
     own_episodes: Batch = 4
     transferred_episodes: Batch = 4
 
@@ -157,7 +170,12 @@ class Study(Section):
     seed: Whole = 0
     epochs: Count
     discount: Annotated[Number, Field(gt=0, lt=1)]
+    adaptation: Adaptation | None = None
     adaptation_episodes: Count = 5
+
+    def adaptation_of(self, method: str) -> str:
+        """Without transfer, a neural learner is plain PEARL, and adapts as PEARL does."""
+        return self.adaptation or ("latent" if method == "no_transfer" and isinstance(self, NeuralStudy) else "tasks")
 
 
 class TabularStudy(Study):
@@ -170,13 +188,14 @@ def _family_of(tasks: Any) -> Any:
 
 
 if TYPE_CHECKING:
-    NeuralFamily = PointRobot | Locomotion | Gymnasium | Custom
+    NeuralFamily = PointRobot | Locomotion | Sawyer | Gymnasium | Custom
 else:
     NeuralFamily = one_of(
         lambda tasks: "body" if _family_of(tasks) in get_args(Body) else _family_of(tasks),
-        f"Give it a `family`: grid, point_robot, {', '.join(get_args(Body))} or gymnasium.",
+        f"Give it a `family`: grid, point_robot, {', '.join(get_args(Body))}, sawyer or gymnasium.",
         point_robot=PointRobot,
         body=Locomotion,
+        sawyer=Sawyer,
         gymnasium=Gymnasium,
         custom=Custom,
     )
@@ -202,4 +221,6 @@ def load_study(
         raise CaseError(mistake.message for mistake in found) from None
     if schema is NeuralStudy and "planning" in checked.methods:
         raise CaseError([f"{place_of(document, ['methods'])}: `planning` needs the tabular family `grid`. Remove it."])
+    if schema is TabularStudy and checked.adaptation == "latent":
+        raise CaseError([f"{place_of(document, ['adaptation'])}: {NO_LATENT}"])
     return checked

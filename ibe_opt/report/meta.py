@@ -13,8 +13,9 @@ from ibe_opt.case.document import plain
 from ibe_opt.case.overrides import Overrides
 from ibe_opt.experiments.provenance import unstated
 from ibe_opt.experiments.runner import Runner
+from ibe_opt.meta.saving import file_name
 from ibe_opt.meta.settings import load_study
-from ibe_opt.meta.study import DrawTask, MetaResults, check_can_run, run_study
+from ibe_opt.meta.study import RANDOM, DrawTask, MetaResults, check_can_run, run_study, runs_of
 
 _FIGURES: dict[Literal["png", "svg"], str] = {"png": "learning_curves.png", "svg": "learning_curves.svg"}
 _ADAPTATION, _SUMMARY = "adaptation.csv", "summary.csv"
@@ -36,7 +37,8 @@ def run_meta(
     study
         A YAML file, or a map with its keys.
     out
-        A folder for the tables and the learning curves. A run into it that was interrupted resumes.
+        A folder for the tables, the learning curves, and the learners that `load_learner` reads. A run into it that
+        was interrupted resumes.
     set
         Changes to the file: "KEY=VALUE" texts, or a map from dotted key to value.
     draw_task
@@ -48,7 +50,7 @@ def run_meta(
     configuration = plain(checked)
     if draw_task is not None and out is not None:
         configuration["draw_task"] = _fingerprint(draw_task)
-    outputs = (_ADAPTATION, _SUMMARY, *_FIGURES.values())
+    outputs = (_ADAPTATION, _SUMMARY, *_FIGURES.values(), *(file_name(*run) for run in runs_of(checked)))
     with Runner(out, "meta", configuration, defaults=unstated(checked), outputs=outputs) as runner:
         results = run_study(checked, runner, draw_task=draw_task, jobs=jobs, scheduler=scheduler)
         if out is not None:
@@ -68,7 +70,13 @@ def _fingerprint(draw_task: DrawTask) -> str:
 def _figures(results: MetaResults) -> dict[str, bytes]:
     from ibe_opt.report.plots import Panel, curves, rendered
 
-    stages = ((results.training, "epoch", "Training tasks"), (results.adaptation, "episode", "Unseen tasks"))
-    panels = [Panel(rows, x, "score", title=title, y_label=results.measure) for rows, x, title in stages if len(rows)]
-    figure = curves(panels, share_y=True)
+    levels = {RANDOM: results.random["score"].mean()} if len(results.random) else {}
+    panels = [Panel(results.training, "epoch", "score", title="Training tasks", y_label=results.measure, levels=levels)]
+    if len(results.adaptation):
+        titles = {way: f"Unseen tasks, adapting by {way}" for way in results.ways} or {"score": "Unseen tasks"}
+        panels += [
+            Panel(results.adaptation, "episode", column, title=title, y_label=results.measure)
+            for column, title in titles.items()
+        ]
+    figure = curves(panels, columns=3, share_y=True)
     return {name: rendered(figure, kind) for kind, name in _FIGURES.items()}

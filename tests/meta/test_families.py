@@ -7,7 +7,7 @@ import ibe_opt as ibe
 from ibe_opt.meta.neural.families import draw_task
 from ibe_opt.meta.neural.rollouts import roll_out
 from ibe_opt.meta.neural.tasks import Spaces
-from ibe_opt.meta.settings import Gymnasium, Locomotion, PointRobot
+from ibe_opt.meta.settings import Gymnasium, Locomotion, PointRobot, Sawyer
 
 IDS = {"hopper": "Hopper-v5", "walker": "Walker2d-v5", "ant": "Ant-v5", "humanoid": "Humanoid-v5"}
 
@@ -27,6 +27,29 @@ def test_point_robots_in_the_plane_and_in_space():
     assert_allclose([min(gains), max(gains)], [0.1 / 1.5, 0.15], atol=0.003)
     places = space[0].goal.location + np.outer([0, 0.19, 0.21], [0, 1, 0])
     assert_allclose(space[0].reward(np.column_stack([np.zeros(3), places])), [1, 0.81, 0])
+
+
+def test_the_dense_point_robot_pays_minus_its_distance():
+    (task,) = tasks_of(PointRobot(reward="dense"), 1)
+    assert_allclose(task.reward(np.array([[0, 0, 0], [0, *task.goal.location + np.array([3, 4])]])), [-0.6, -5])
+
+
+@pytest.mark.filterwarnings("ignore:Constant")
+def test_sawyer_pays_where_meta_worlds_own_expert_succeeds_and_trains():
+    expert = pytest.importorskip("metaworld.policies").SawyerPushV3Policy()
+    tasks = tasks_of(Sawyer(), 2)
+    for task in tasks:
+        (observation, _), rewards = task.environment.reset(seed=0), []
+        for _ in range(100):
+            # The expert is told the goal, where Meta-World's full observation has it.
+            action = expert.get_action(np.concatenate([observation, np.zeros(25), task.goal.location, [0.02]]))
+            observation, reward, _, _, info = task.environment.step(action.clip(-1, 1))
+            rewards.append(task.reward(np.array(task.facts(observation, reward, info))))
+        assert rewards[0] == 0 and info["success"] and rewards[-1] == pytest.approx(1 - info["obj_to_target"], abs=0.01)
+    assert len({task.environment.unwrapped.model.body_mass.sum() for task in tasks}) == 2
+    study = {"tasks": {"family": "sawyer", "train": 2, "test": 1, "horizon": 5}, "discount": 0.9, "epochs": 1}
+    brief = {"seeds": 1, "methods": "drat", "training": {"first_episodes": 1, "updates": 2}, "adaptation_episodes": 1}
+    assert len(ibe.run_meta(study | brief, jobs=1).adaptation) == 1
 
 
 @pytest.mark.parametrize("name", IDS)

@@ -1,4 +1,3 @@
-import subprocess
 import sys
 from pathlib import Path
 
@@ -26,12 +25,13 @@ def test_the_command_writes_every_epoch_and_resumes(tmp_path):
     assert "unseen, episode 5" in first.stdout and "planning" in first.stdout
     results = pd.read_csv(tmp_path / "results.csv")
     assert list(results.columns) == ["method", "seed", "epoch", "score"]
-    assert results.groupby(["method", "seed"])["epoch"].apply(list).tolist() == [[1, 2, 3]] * 8
+    assert results.groupby(["method", "seed"])["epoch"].apply(list).tolist() == [[1, 2, 3]] * 10
     assert results["score"].between(0, 1).all()
-    assert len(pd.read_csv(tmp_path / "adaptation.csv")) == 8 * 5
+    assert len(pd.read_csv(tmp_path / "adaptation.csv")) == 10 * 5
+    assert len(list(tmp_path.glob("learner_*.npz"))) == 10
     assert (tmp_path / "learning_curves.png").read_bytes().startswith(b"\x89PNG")
     again = run_command(*arguments)
-    assert again.stdout == first.stdout and "8 of 8 tasks had finished" in again.stderr
+    assert again.stdout == first.stdout and "10 of 10 tasks had finished" in again.stderr
     other = run_command(*arguments, "--set=discount=0.5")
     assert other.exit_code == 2 and "`discount` was 0.95" in other.stderr
 
@@ -63,6 +63,7 @@ def test_all_mistakes_come_at_once_with_their_lines(tmp_path):
         (["tasks.family=grdi"], "Give it a `family`: grid, point_robot"),
         (["tasks.size=5"], r"\[5, 4\] off the grid"),
         (["tasks={family: point_robot}"], "`planning` needs the tabular family"),
+        (["adaptation=latent"], "needs a neural learner"),
         (["training.hidden=[8]"], "`training.hidden` is not a known key"),
         (["tasks={family: custom}", "methods=drat"], "`draw_task`"),
     ],
@@ -78,13 +79,21 @@ def test_a_misspelt_family_is_not_blamed_on_its_training():
     assert "step_size" not in str(raised.value)
 
 
-def test_without_pytorch_the_install_command_is_named(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", None)
-    result = run_command(CASES / "point_robot.yml", "--out", tmp_path / "out")
-    assert result.exit_code == 2 and 'pip install ".[neural]"' in result.stderr
+@pytest.mark.parametrize(("family", "extra"), [("ant", "mujoco"), ("sawyer", "metaworld")])
+def test_without_a_familys_simulator_the_install_command_is_named(family, extra, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, extra, None)
+    result = run_command(CASES / "point_robot.yml", "--out", tmp_path / "out", f"--set=tasks={{family: {family}}}")
+    assert result.exit_code == 2 and f'pip install ".[{extra}]"' in result.stderr
     assert not (tmp_path / "out").exists()
 
 
-def test_tabular_training_does_not_load_pytorch():
-    code = "import sys, ibe_opt.report.meta, ibe_opt.meta.tabular; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+def test_neural_learners_are_scored_under_both_adaptations(tmp_path):
+    brief = [*QUICK, "training.updates=2", "training.dynamics_updates=2", "methods=[no_transfer, drat]"]
+    brief.append("tasks.reward=dense")
+    result = run_command(CASES / "point_robot.yml", "--out", tmp_path, "--jobs", 1, *(f"--set={key}" for key in brief))
+    assert "by latent" in result.stdout and "by tasks" in result.stdout and "A random policy scores -" in result.stdout
+    rows = pd.read_csv(tmp_path / "adaptation.csv", index_col="method")
+    assert (rows["latent"] != rows["tasks"]).all()
+    assert rows["score"].equals(rows["latent"].where(rows.index == "no_transfer", rows["tasks"]))
+    chosen = run_meta(CASES / "point_robot.yml", set=[*brief, "adaptation=tasks"], jobs=1).adaptation
+    assert chosen["score"].tolist() == pytest.approx(rows["tasks"].tolist())

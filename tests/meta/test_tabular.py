@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,7 +9,7 @@ from ibe_opt.meta.grid import grid_task, grid_tasks
 from ibe_opt.meta.kernels import Kernels
 from ibe_opt.meta.replay import Replay, Round
 from ibe_opt.meta.settings import Grid, TabularStudy
-from ibe_opt.meta.tabular import Learner, train
+from ibe_opt.meta.tabular import Trainer, train
 from ibe_opt.meta.transfer import Transfer
 from ibe_opt.meta.world import World
 from ibe_opt.offpolicy.layout import Layout
@@ -56,14 +58,14 @@ def test_episodes_are_borrowed_from_others_by_relabelled_return():
     for number, returns in enumerate([np.full((3, 3), 50.0), [[9, 0.99, 0]] * 3, [[9, 1.99, 0.99]] * 3]):
         marks = 100 * number + 10 * np.arange(3)[:, None] + np.arange(4)
         replay.add(Round({"mark": marks}, np.array([4, 4, 3]), np.array([False, False, True])), np.array(returns))
-    segments = replay.borrowed(np.array([0]), 20_000, 2, rng())
-    first = replay["mark"][segments.rows[segments.layout.first]]
+    segments, mark = replay.borrowed(np.array([0]), 20_000, 2, rng()), replay.at(np.arange(24), "mark")
+    first = mark[segments.rows[segments.layout.first]]
     episodes, counts = np.unique(first // 10, return_counts=True)
     assert episodes.tolist() == [11, 12, 21, 22]
     assert_allclose(counts / 20_000, np.array([1, 0.01, 2, 1]) / 4.01, atol=0.01)
-    assert (replay["mark"][segments.rows[segments.layout.last]] == first + 1).all()
-    assert set(replay["mark"][segments.rows[replay["ends"][segments.rows]]]) == {122, 222}
-    assert set(replay["mark"][replay.own_steps(np.array([2]), 100, rng(), recent=1)].ravel()) == {220, 221, 222}
+    assert (mark[segments.rows[segments.layout.last]] == first + 1).all()
+    assert set(mark[segments.rows[replay.at(segments.rows, "ends")]]) == {122, 222}
+    assert set(mark[replay.own_steps(np.array([2]), 100, rng(), recent=1)].ravel()) == {220, 221, 222}
 
 
 @pytest.mark.parametrize(
@@ -82,6 +84,25 @@ def test_a_borrowed_steps_target_by_hand(method, next_value, weight):
     steps = Steps(Layout(np.array([2])), 0.5, both, 2 * both, np.array([4.0, 2]), 4 * both, 5 * both, 3 * both)
     targets, weights = Transfer(method, "zero").targets(steps)
     assert (targets.tolist(), weights[0]) == ([1 + 0.5 * next_value, 1 + 0.5 * 2], weight)
+
+
+def test_a_centred_target_by_hand():
+    """k = 2 and d = 3 are cut to 1. X′ − V′ = k·(backup − Q) = 7 − 5 at the second step, and 0 after it."""
+    both = np.ones(2)
+    steps = Steps(Layout(np.array([2])), 0.5, both, 2 * both, np.array([4.0, 2]), 4 * both, 5 * both, 3 * both)
+    transfer, backup = Transfer("centred", "zero"), np.array([6.0, 7])
+    assert transfer.targets(steps, backup)[0].tolist() == [6 + 0.5 * 2, 7]
+    smaller = replace(steps, policy_ratio=both / 2, dynamics_ratio=both / 4)
+    assert transfer.targets(smaller, backup)[0].tolist() == [6 + 0.5 * 0.25 * 0.5 * 2, 7]
+
+
+def test_centred_targets_beat_relabelling_where_dynamics_conflict():
+    """Two tasks share a goal, and one's every move is turned clockwise, so the other's steps mislead it."""
+    keys = {"size": 3, "start": [0, 0], "goals": [[2, 2]], "radius": 0.5, "slip": 0, "stall": 0, "wind": 0, "spread": 0}
+    tasks = [grid_task(Grid(**keys, steering=turn), [2, 2], 0.8, rng()) for turn in (0, 1)]
+    study = TabularStudy(tasks=Grid(**keys), epochs=40, discount=0.8, training={"exploration": 0.8})
+    relabel, centred = (train(tasks, [], method, study, rng())[1].training[-1] for method in ("relabel", "centred"))
+    assert centred == pytest.approx(1) and relabel < 0.8
 
 
 def test_the_floor_follows_the_last_epochs_variance_weight():
@@ -107,15 +128,15 @@ def test_drat_learns_sooner_than_tasks_alone_and_adapts():
     study = TabularStudy(tasks=Grid(), epochs=10, discount=0.95)
     tasks, unseen = grid_tasks(study.tasks, 12, 0.95, rng()), grid_tasks(study.tasks, 9, 0.95, rng(1))
     alone, drat, planning = (
-        train(tasks, unseen, method, study, rng()) for method in ("no_transfer", "drat", "planning")
+        train(tasks, unseen, method, study, rng())[1] for method in ("no_transfer", "drat", "planning")
     )
     assert min(drat.training[-1], planning.training[-1]) > alone.training[-1] + 0.3
-    assert planning.adaptation[-1] > planning.adaptation[0] + 0.3
+    assert planning.adaptation["tasks"][-1] > planning.adaptation["tasks"][0] + 0.3
 
 
 def test_learning_alone_reaches_the_optimal_values_of_a_deterministic_grid():
     family = Grid(size=2, start=[0, 0], goals=[[1, 1]], slip=0, stall=0, wind=0, horizon=30)
     study = TabularStudy(tasks=family, epochs=20, discount=0.5, training={"exploration": 1, "step_size": 1})
-    learner = Learner(grid_tasks(family, 2, 0.5, rng()), "no_transfer", study, rng())
-    assert [learner.epoch() for _ in range(20)][-1] == pytest.approx(1)
-    assert_allclose(learner.action_values.max(axis=2)[0], [2 - np.sqrt(2) + 1.5, 3, 3, 4], atol=1e-6)
+    trainer = Trainer(grid_tasks(family, 2, 0.5, rng()), "no_transfer", study, rng())
+    assert [trainer.epoch() for _ in range(20)][-1] == pytest.approx(1)
+    assert_allclose(trainer.action_values.max(axis=2)[0], [2 - np.sqrt(2) + 1.5, 3, 3, 4], atol=1e-6)

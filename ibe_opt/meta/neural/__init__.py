@@ -1,1 +1,1 @@
-"""PEARL with soft actor-critic, and DRaT on top of it. No other package imports PyTorch."""
+"""PEARL with soft actor-critic, and the transfer methods on top of it."""

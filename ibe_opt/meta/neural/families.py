@@ -13,8 +13,9 @@ from ibe_opt.data.gymnasium_making import make
 from ibe_opt.errors import InputError, suggestion
 from ibe_opt.meta.neural.locomotion import locomotion_task
 from ibe_opt.meta.neural.point_robot import point_robot_task
-from ibe_opt.meta.neural.tasks import GoalTask, Task
-from ibe_opt.meta.settings import Gymnasium, Locomotion, NeuralFamily, PointRobot, Scaled
+from ibe_opt.meta.neural.sawyer import sawyer_task
+from ibe_opt.meta.neural.tasks import GoalTask, Task, as_task
+from ibe_opt.meta.settings import Gymnasium, Locomotion, NeuralFamily, PointRobot, Sawyer, Scaled
 from ibe_opt.meta.variation import SparseGoal, multiplier
 
 
@@ -27,11 +28,7 @@ def open_tasks(
 ) -> Iterator[Task]:
     """Draw tasks, whose environments close with `opened`."""
     for _ in range(count):
-        task = draw_task(family, rng) if custom is None else custom(rng)
-        if isinstance(task, gymnasium.Env):
-            task = Task(task)
-        if not isinstance(task, Task):
-            raise InputError(f"`draw_task` returned a {type(task).__name__}. Return a Gymnasium environment or a Task.")
+        task = draw_task(family, rng) if custom is None else as_task(custom(rng), "`draw_task` returned")
         opened.callback(task.environment.close)
         yield task
 
@@ -41,6 +38,8 @@ def draw_task(family: NeuralFamily, rng: np.random.Generator) -> Task:
         return point_robot_task(family, rng)
     if isinstance(family, Locomotion):
         return locomotion_task(family, rng)
+    if isinstance(family, Sawyer):
+        return sawyer_task(family, rng)
     assert isinstance(family, Gymnasium)
     return _gymnasium_task(family, rng)
 

@@ -27,16 +27,22 @@ class BodyGoalTask(GoalTask):
         return super().facts(next_observation, sum(info[name] for name in _OWN_BODY_REWARDS), info)
 
 
+def vary_body(body: Any, spread: float, rng: np.random.Generator) -> None:
+    """Scale each kind of parameter of a MuJoCo environment by one multiplier."""
+    for name, base in _BASES.items():
+        getattr(body.model, name)[:] *= multiplier(base, spread, rng)
+    # The solver keeps quantities that it derives from masses and inertias.
+    import_extra("mujoco", "mujoco").mj_setConst(body.model, body.data)
+
+
 def locomotion_task(family: Locomotion, rng: np.random.Generator) -> Task:
-    mujoco = import_extra("mujoco", "mujoco")
     seeks_goal = family.family in _GOALS
     options = {"max_episode_steps": family.horizon, "exclude_current_positions_from_observation": not seeks_goal}
+    if family.family == "ant":
+        # Contact forces would be 78 of 107 entries, and mostly 0.
+        options["include_cfrc_ext_in_observation"] = False
     environment = make(_IDS[family.family], options)
-    body = environment.unwrapped
-    for name, base in _BASES.items():
-        getattr(body.model, name)[:] *= multiplier(base, family.spread, rng)
-    # The solver keeps quantities that it derives from masses and inertias.
-    mujoco.mj_setConst(body.model, body.data)
+    vary_body(environment.unwrapped, family.spread, rng)
     if not seeks_goal:
         return Task(environment)
     distance, peak, radius = _GOALS[family.family]

@@ -40,4 +40,6 @@ def point_robot_task(family: PointRobot, rng: np.random.Generator) -> GoalTask:
     else:
         start, location = np.array(_START_IN_SPACE), rng.uniform(_LOW, _HIGH)
     robot = Point(start, family.gain * multiplier(_GAIN_BASE, family.spread, rng), family.noise)
-    return GoalTask(robot, SparseGoal(location, _PEAK, _RADIUS), range(family.dimensions))
+    # The dense reward is minus the distance, everywhere.
+    goal = SparseGoal(location, _PEAK, _RADIUS) if family.reward == "sparse" else SparseGoal(location, 0.0, np.inf)
+    return GoalTask(robot, goal, range(family.dimensions))

@@ -45,6 +45,14 @@ class GoalTask(Task):
         return facts[..., 0] + self.goal.reward(facts[..., 1:])
 
 
+def as_task(given: object, subject: str) -> Task:
+    if isinstance(given, gymnasium.Env):
+        return Task(given)
+    if not isinstance(given, Task):
+        raise InputError(f"{subject} a {type(given).__name__}. Give a Gymnasium environment or a Task.")
+    return given
+
+
 class Spaces:
     """Turns a family's observations into flat vectors, and numbers in [−1, 1] into its actions.
 
@@ -62,6 +70,9 @@ class Spaces:
         self._actions: Any = actions
         self.observation_size = gymnasium.spaces.flatdim(self._observations)
         self.action_size = gymnasium.spaces.flatdim(actions)
+        # Discrete actions have no bounds.
+        bounds = [] if isinstance(actions, gymnasium.spaces.Discrete) else [self._actions.low, self._actions.high]
+        self.action_bounds = np.array(bounds, dtype=np.float32).reshape(-1, self.action_size)
         for number, task in enumerate(tasks):
             size = gymnasium.spaces.flatdim(task.environment.observation_space)
             if size != self.observation_size or task.environment.action_space != actions:
