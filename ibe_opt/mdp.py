@@ -104,6 +104,8 @@ class MDP:
         states: Iterable[object] | None = None,
         actions: Iterable[object] | None = None,
         layout: layouts.Layout | None = None,
+        s_indices: Any = None,
+        a_indices: Any = None,
         unlisted_rewards: Unlisted | None = None,
         outcomes: Any = None,
         objective: Mapping[str, float] | str | None = None,
@@ -121,6 +123,9 @@ class MDP:
         layout
             `"action_first"` for a kernel, and rewards of its shape, that are (A, S, S), a list of each action's matrix,
             or a stack (A·S, S) of those. Rewards by pair stay (S, A).
+        s_indices, a_indices
+            As in QuantEcon: the state and the action of each row of a kernel (L, S) and of rewards (L,).
+            A reward of −inf marks an action that a state lacks, in any layout.
         unlisted_rewards
             What a move pays when neither the model nor a log says: as its `"pair"`, as its `"next_state"`, or the
             `"worst"` stated. Needed only where rewards are given by transition and show no rule.
@@ -132,6 +137,8 @@ class MDP:
         """
         discount = _discount_of(discount, average)
         states = list(states) if isinstance(states, Iterator) else states
+        if s_indices is not None or a_indices is not None:
+            layout, (kernel, rewards, costs) = None, layouts.from_pairs(kernel, s_indices, a_indices, rewards, costs)
         by_frame = layouts.frame_labels(kernel, states)
         matrix = entries.as_matrix("kernel", layouts.kernel_by_state(kernel, layout, by_frame))
         n_states, n_actions = matrix.shape[1], matrix.shape[0] // matrix.shape[1]
@@ -160,6 +167,8 @@ class MDP:
         outcomes = outcomes or {}
         weights = {} if objective is None else as_objective(objective, outcomes)
         given = weighted(outcomes, weights) if weights else Rewards() if given is None else read(name, given)
+        matrix, given, remarks = layouts.without_absent_rows(matrix, given, costs is not None, terminal)
+        notes += remarks
         if isinstance(discount, Real) and discount == 1 and horizon is None and not average and not terminal.any():
             terminal, remarks = free_absorbing_states(matrix, [given, *outcomes.values()], labels)
             notes += remarks
@@ -199,15 +208,12 @@ class MDP:
 
         Parameters
         ----------
-        initial, terminal
-            As in `from_arrays`, but even a number names a state by its label.
-        states, actions
-            The table's labels, in the order that the model is to have. By default an ordered Categorical's order,
-            and otherwise the natural one.
-        columns, where
-            As beside a table in a case.
         outcomes, objective
             As in `from_arrays`; or `outcomes` lists columns of this table. `objective` replaces its rewards.
+        **options
+            `initial` and `terminal` as in `from_arrays`, but even a number names a state by its label. `states` and
+            `actions` list the labels in the order that the model is to have: by default an ordered Categorical's, and
+            otherwise the natural one. `columns` and `where` are as beside a table in a case.
         """
         from ibe_opt.data.long_tables import read_long_table
         from ibe_opt.data.outcome_tables import own_columns
@@ -279,7 +285,7 @@ class MDP:
         except RowError as error:
             if parsed.locate is None:
                 raise
-            raise InputError(f"{parsed.locate(error.pair)}: {error}") from error
+            raise error.located(parsed.locate) from error
         return replace(mdp, notes=parsed.notes + mdp.notes)
 
     def to_frame(self) -> Any:
@@ -295,10 +301,12 @@ class MDP:
 
     @property
     def n_states(self) -> int:
+        """S, terminal states included."""
         return len(self.states)
 
     @property
     def n_actions(self) -> int:
+        """A, though a state may lack some."""
         return len(self.actions)
 
     @property

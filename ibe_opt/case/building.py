@@ -32,9 +32,11 @@ from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP
 from ibe_opt.models.blocks import Interval
 from ibe_opt.models.side_information import Blocks
+from ibe_opt.parts.limits import as_limits
 from ibe_opt.parts.logged import carrying
 from ibe_opt.parts.outcomes import as_objective
 from ibe_opt.parts.rewards import Unlisted
+from ibe_opt.policy import ALL, as_probabilities
 
 
 class Builder(Stages):
@@ -55,6 +57,7 @@ class Builder(Stages):
             "reward_table",
             "outcome_tables",
             "objective",
+            "limits",
             "features",
             "log",
             "truth",
@@ -73,6 +76,9 @@ class Builder(Stages):
             with self.reporting("target"):
                 self._infer_within(tuple(built["side_information"]))
         if self.problems:
+            # The source's rows can be checked even if the log or the rewards are wrong.
+            with self.reporting():
+                _ = self.outline
             raise CaseError(dict.fromkeys(self.problems))
         return replace(
             self.bare_case,
@@ -203,6 +209,13 @@ class Builder(Stages):
         given = self.keys.objective
         return None if given is None else as_objective(given, self.outcome_tables)
 
+    @stage("limits")
+    def limits(self) -> dict[str, dict[str, float]]:
+        given = {name: limit.model_dump(exclude_none=True) for name, limit in self.keys.limits.items()}
+        if given:
+            as_limits(given, self.outcome_tables)
+        return given
+
     @stage("states")
     def features(self) -> tuple[Floats | None, tuple[str, ...]]:
         if self.keys.states is not None:
@@ -311,6 +324,8 @@ class Builder(Stages):
     @stage("baseline")
     def baseline(self) -> Floats | None:
         given = self.keys.baseline
+        if given is not None and given.table.startswith(ALL):
+            return as_probabilities(self.source, given.table)
         return None if given is None else self.inputs.read(read_policy, given, self.source)
 
     @stage("solver")
@@ -358,5 +373,6 @@ class Builder(Stages):
             baseline=self.baseline,
             caution=keys.caution,
             draws=keys.draws,
+            limits=self.limits,
             **{name: getattr(keys, name) for name in shared},
         )

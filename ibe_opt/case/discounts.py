@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from ibe_opt.case.fields import Share
+from ibe_opt.strictness import is_strict
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?\s*(%?)")
 _LEAST_FACTOR = 0.1
@@ -27,7 +28,7 @@ def _no_rate(value: Any) -> Any:
             f"cannot be {value}. Give a factor less than or equal to 1, or for a rate write "
             f"`discount_rate: {100 * number if in_percent else number:.12g}%` in its place."
         )
-    if 0 < number < _LEAST_FACTOR:
+    if 0 < number < _LEAST_FACTOR and is_strict():
         raise ValueError(
             f"is {value}, which looks like a rate: as a factor it leaves {100 * number:.3g}% of a reward after one "
             f"step. Write `discount_rate: {value}` in its place, or `discount_rate: {100 / number - 100:.12g}%` if "

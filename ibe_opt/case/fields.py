@@ -117,27 +117,34 @@ Whole = Annotated[int, Field(ge=0), BeforeValidator(_no_flag)]
 Positive = Annotated[int, Field(ge=1), BeforeValidator(_no_flag)]
 LabelList: Any = one_or_more(Label)
 Names: Any = one_or_more(Label, 1)
+Headers: Any = one_of(
+    lambda value: "list" if isinstance(value, list | tuple) else "one",
+    "Give a header, or a list of them.",
+    one=Label,
+    list=Annotated[list[Label], Field(min_length=1)],
+)
 
 
 class TextOptions(Section):
     encoding: str | None = Field(None, description="The file's encoding, such as cp1252, if it is not UTF-8.")
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, where the file leaves it open.")
+    sheet: Label | None = Field(None, description="A workbook's sheet, by name; its only one by default.")
 
 
 class TableOptions(TextOptions):
-    columns: dict[str, Label | None] | None = Field(
-        None, description="The file's header for each of our column names; null ignores a column."
+    columns: dict[str, Headers | None] | None = Field(
+        None, description="The file's header for each of our names, or a list that makes up one label; null ignores it."
     )
     where: dict[Label, Names] | None = Field(None, description="Keep the rows that match a value or a list.")
 
     @property
     def options(self) -> dict[str, Any]:
         """The arguments of `read_table`."""
-        return {"columns": self.columns, "where": self.where, "encoding": self.encoding, "decimal": self.decimal}
+        return {name: getattr(self, name) for name in TableOptions.model_fields}
 
 
 class TableFile(TableOptions):
-    table: Label = Field(description="A CSV or Parquet file, relative to the case file.")
+    table: Label = Field(description="A CSV, Excel or Parquet file, relative to the case file.")
 
 
 TableOrPath: Any = or_path(TableFile)

@@ -25,7 +25,11 @@ _ADVICE = {
     "tuple": "Give a list.",
 }
 # Keys of one file, which are easily taken for keys of the case.
-_BESIDE = dict.fromkeys(("step", "between", "ends"), "`panel`") | {"missing": "`log` or `panel`", "layout": "`arrays`"}
+_BESIDE = dict.fromkeys(("step", "between", "ends"), "`panel`") | {
+    "missing": "`log` or `panel`",
+    "layout": "`arrays`",
+    "sheet": "the workbook",
+}
 
 
 @dataclass(frozen=True)

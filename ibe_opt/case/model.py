@@ -43,6 +43,8 @@ class Case:
         Where the case's paths start, and the files of its custom blocks.
     baseline, caution, draws
         The arguments of `decide`; None for its defaults. With `draws` 0, the plan is the plain one.
+    limits
+        As for `decide`: each limited outcome's `at_most`, `at_least` and `chance`.
     nature
         The case of the ambiguity that is planned for. `both` plans for the worst, and also values the best.
     simulator, rollouts
@@ -79,3 +81,4 @@ class Case:
     caution: float | None = None
     draws: int | None = None
     nature: Literal["worst", "best", "both"] = "worst"
+    limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)

@@ -52,9 +52,9 @@ class Discretise(Section):
     parameters: dict[str, Number] | None = Field(None, description="Physical parameters, such as a pole's length.")
     bins: Bins | None = Field(None, description="Cells along each coordinate, or one number for all.")
     bounds: list[tuple[Number, Number]] | None = Field(None, description="[low, high] for each coordinate.")
-    actions: Positive | None = Field(None, description="For Pendulum, the number of torques.")
-    samples: Positive | None = Field(None, description="Points drawn from each cell.")
-    seed: Whole | None = None
+    actions: Positive | None = Field(None, description="For Pendulum, the number of torques; 5 by default.")
+    samples: Positive | None = Field(None, description="Points drawn from each cell; 100 by default.")
+    seed: Whole | None = Field(None, description="Seeds those points.")
 
 
 # In YAML the spelling null is no text.
@@ -66,6 +66,13 @@ Spellings: Any = one_or_more(
 _UNLISTED = (
     "What a move pays when neither the model nor the log says: as its pair, as its next state, or the worst stated."
 )
+ByAction: Any = one_of(
+    lambda value: "map" if isinstance(value, Mapping) else "list" if isinstance(value, list) else "one",
+    "Give one, or one for each action.",
+    one=Label,
+    list=list[Label],
+    map=dict[Label, Label],
+)
 
 
 class OneKind(TableOptions):
@@ -75,6 +82,10 @@ class OneKind(TableOptions):
 
     log: Label | None = Field(None, description="A table of state, action, next_state, and optionally count, reward.")
     panel: Label | None = Field(None, description="A table of id, time, state, action, and optionally reward.")
+    counts: ByAction | None = Field(None, description="A wide matrix of counts, or a map from each action to one.")
+    sheet: ByAction | None = Field(
+        None, description="A workbook's sheet, by name; its only one by default. Matrices take one for each action."
+    )
     date_format: str | None = Field(None, description="A panel's dates, such as '%d/%m/%Y'.")
     step: Label | None = Field(
         None, description="The model's step: a number in a panel's time units, such as 1y, 3 months or 7d, or `row`."
@@ -106,25 +117,22 @@ class OneKind(TableOptions):
     def _keys_suit_the_kind(self) -> Self:
         if stray := sorted(self.model_fields_set - {self.kind, "unlisted_rewards", *self.KINDS[self.kind]}):
             raise ValueError(f"has `{stray[0]}`, which does not apply to `{self.kind}`. Remove it.")
+        if isinstance(self.sheet, list | dict) and self.kind not in ("matrix", "counts"):
+            raise ValueError(f"gives `{self.kind}` several sheets. Name one.")
         return self
 
 
-_TABLE = ("columns", "where", "encoding", "decimal")
+_TABLE = ("columns", "where", "encoding", "decimal", "sheet")
 _LOG = (*_TABLE, "missing")
 _PANEL = (*_LOG, "date_format", "step", "between", "ends")
-Matrices: Any = one_of(
-    lambda value: "map" if isinstance(value, Mapping) else "list" if isinstance(value, list) else "path",
-    "Give a path, or one for each action.",
-    path=Label,
-    list=list[Label],
-    map=dict[Label, Label],
-)
+_MATRIX = ("encoding", "decimal", "sheet")
 
 
 class Model(OneKind):
     KINDS = {  # noqa: RUF012
         "table": _TABLE,
-        "matrix": ("encoding", "decimal"),
+        "matrix": _MATRIX,
+        "counts": _MATRIX,
         "log": _LOG,
         "panel": _PANEL,
         "arrays": ("layout",),
@@ -135,10 +143,12 @@ class Model(OneKind):
     table: Label | None = Field(
         None, description="A table of state, action, next_state, probability, and optionally reward or cost."
     )
-    matrix: Matrices | None = Field(None, description="A wide matrix, or a map from each action to its matrix.")
+    matrix: ByAction | None = Field(None, description="A wide matrix, or a map from each action to its matrix.")
     arrays: Label | None = Field(None, description="An .npz file with `kernel`.")
     layout: Layout | None = Field(None, description="The axes of `arrays`: (S, A, S), or action first, (A, S, S).")
-    prism: Label | None = Field(None, description="A PRISM .tra file, read with its siblings, or a .pexp file.")
+    prism: Label | None = Field(
+        None, description="A PRISM or Storm .tra file, read with its siblings, or a .pexp file."
+    )
     reward_structure: Label | None = Field(None, description="One of PRISM's, by its name or its number from 1.")
     minimise: bool | None = Field(None, description="Whether PRISM's rewards are costs.")
     gymnasium: str | None = Field(None, description="The id of a Gymnasium environment.")
@@ -161,7 +171,9 @@ class Simulate(Section):
     total: Whole | None = Field(None, description="Transitions in all, from pairs chosen uniformly.")
     episodes: Whole | None = Field(None, description="Whole episodes from `initial`.")
     policy: TableOrPath | None = Field(None, description="What the episodes follow; uniformly random by default.")
-    max_steps: Positive | None = Field(None, description="Where an episode is cut off.")
+    max_steps: Positive | None = Field(
+        None, description="Where an episode is cut off: by default at the horizon, or after 1,000 steps without one."
+    )
 
     @model_validator(mode="after")
     def _one_size(self) -> Self:
@@ -170,7 +182,7 @@ class Simulate(Section):
 
 
 class Target(OneKind):
-    KINDS = {"log": _LOG, "panel": _PANEL, "simulate": ()}  # noqa: RUF012
+    KINDS = {"log": _LOG, "panel": _PANEL, "counts": _MATRIX, "simulate": ()}  # noqa: RUF012
 
     simulate: Simulate | None = Field(None, description="Draw the log from the truth.")
 
@@ -230,7 +242,9 @@ class CaseFile(Section):
         None, description="A built-in environment, in place of `source` and `truth`."
     )
     source: ModelOrPath | None = Field(None, description="The model of the related environment.")
-    target: TargetOrPath | None = Field(None, description="The log from the environment to plan for.")
+    target: TargetOrPath | None = Field(
+        None, description="The log from the environment to plan for. Without one, the source is planned on."
+    )
     truth: ModelOrPath | None = Field(None, description="The target's model, for simulation, oracles and scoring.")
     rewards: TableOrPath | None = Field(None, description="A table of reward, by any of state, action, next_state.")
     costs: TableOrPath | None = Field(None, description="A table of cost, by any of state, action, next_state.")
@@ -242,16 +256,32 @@ class CaseFile(Section):
         {}, description="Bounds on outcomes: their expected totals at `initial`, or their means a step under `average`."
     )
     unlisted_rewards: Unlisted | None = Field(None, description=_UNLISTED)
-    states: TableOrPath | None = Field(None, description="A table of state and numeric features.")
+    states: TableOrPath | None = Field(
+        None,
+        description="A table of state and numeric features. By default the environment's coordinates, or PRISM's "
+        "variables.",
+    )
     discount: Discount | None = Field(
         None, description="What a reward one step later is worth: 0, or 0.1 to 1. 1 needs terminal states or a horizon."
     )
-    discount_rate: Rate | None = Field(None, description="In place of `discount`: 0.035 or 3.5% means 1/1.035 a step.")
+    discount_rate: Rate | None = Field(
+        None,
+        description="In place of `discount`: 0.035 or 3.5% means 1/1.035 a step. Above 0.5 it needs the percent sign.",
+    )
     average: bool = Field(False, description="In place of `discount`: a value is the long-run mean reward a step.")
     horizon: Positive | None = Field(None, description="The number of decisions; infinite if absent.")
-    initial: Initial | None = Field(None, description="`uniform`, one state, a map or a table.")
-    terminal: LabelList = Field([], description="States worth 0, which are never estimated or perturbed.")
-    support: Literal["possible", "all"] = Field("possible", description="The next states that may get probability.")
+    initial: Initial | None = Field(
+        None,
+        description="`uniform`, one state, a map from state to probability, or a table. By default the source's own, "
+        "else uniform.",
+    )
+    terminal: LabelList = Field(
+        [], description="States worth 0, never estimated or perturbed. They add to the source's own."
+    )
+    support: Literal["possible", "all"] = Field(
+        "possible",
+        description="The next states that may get probability: those that the source lists or the log shows, or all.",
+    )
     method: Literal["pooled", "mle"] = Field("pooled", description="`mle` fits each pair alone, as the paper does.")
     unseen: Literal["source", "uniform"] = Field("source", description="What `mle` gives a pair without data.")
     smoothing: Share = Field(0.0, description="The share of each source row that is spread over the support.")
@@ -263,17 +293,24 @@ class CaseFile(Section):
     nature: Literal["worst", "best", "both"] | None = Field(
         None, description="The case of the ambiguity to plan for: `worst` by default. `both` also reports the best."
     )
-    baseline: TableOrPath | None = Field(None, description="The policy in use; by default the source's optimal one.")
+    baseline: TableOrPath | None = Field(
+        None, description="The policy in use: a table, or `all:ACTION`. By default the source's optimal one."
+    )
     caution: Number | None = Field(
         None,
         ge=0,
         allow_inf_nan=False,
-        description="How much evidence a change needs; 0 plans plainly on the estimate.",
+        description="How much evidence a change needs, 0.5 by default; 0 plans plainly on the estimate.",
     )
     draws: Whole | None = Field(
         None, description="Plausible targets behind the intervals: 200, or fewer for large models. 0 turns them off."
     )
-    confidence: Number | None = Field(None, gt=0, lt=1, description="Also bound the policy's value in the target.")
+    confidence: Number | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        description="The level of the intervals, 0.95 by default. Stating it also certifies a bound on the value.",
+    )
     tolerance: Number | None = Field(
         None, gt=0, description="The largest absolute error of the values. By default accuracy follows their size."
     )
@@ -318,7 +355,7 @@ def conflicts(given: Mapping[str, Any]) -> list[tuple[str, str]]:
     if given.get("method") == "mle":
         found += [
             (key, f"`{key}` needs the draws of `method: pooled`, and the method is `mle`. Remove one of the two.")
-            for key in ("baseline", "caution", "draws")
+            for key in ("caution", "draws")
             if given.get(key)
         ]
     if given.get("limits") and given.get("ambiguity"):

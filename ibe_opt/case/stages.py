@@ -39,7 +39,8 @@ class Stages:
         except CaseError as error:
             self.problems += error.problems
         except InputError as error:
-            self.problems.append(f"{place_of(self.document, [key])}, {key}: {error}" if key else str(error))
+            opening = f"{place_of(self.document, [key])}, {key}: " if key else ""
+            self.problems += [opening + problem for problem in error.problems]
 
 
 class Stage(Generic[Outcome]):

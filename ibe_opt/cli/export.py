@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 _NEGATED = "An .mps file can only minimise, so its optimum is minus the {}. An .lp file keeps the sign."
 
 
-@click.command(short_help="Write the estimation NLP or the worst-case LP for another solver.")
-@click.option("--problem", type=click.Choice(["estimate", "worst-case"]), required=True, help="The model to write.")
+@click.command(short_help="Write the estimation NLP, or the worst-case or planning LP, for another solver.")
+@click.option(
+    "--problem", type=click.Choice(["estimate", "worst-case", "plan"]), required=True, help="The model to write."
+)
 @options.pair("Only this pair. Without it, all pairs go in one model.")
 @click.option(
     "--output",
@@ -36,14 +38,18 @@ def command(request: options.Request, problem: str, pair: tuple[str, str] | None
     """Write one of CASE's optimisation problems, and print the files' names.
 
     `estimate` is the likelihood under the side information. `worst-case` is nature's choice within the ambiguity,
-    at the robust optimal values. An existing file is replaced only if it is an unchanged export.
+    at the robust optimal values. `plan` is the occupancy LP of the estimate, with the limits. An existing file is
+    replaced only if it is an unchanged export.
 
     \b
     ibe-opt export cases/frozenlake.yml --problem estimate --pair 6 2 -o pair.nl
     ibe-opt export cases/frozenlake.yml --problem worst-case -o nature.lp
+    ibe-opt export cases/maintenance/case.yml --problem plan -o plan.lp
     """
     if problem == "estimate" and output.suffix.lower() in (".lp", ".mps"):
         raise InputError(f"{output}: the estimation problem is nonlinear, which {output.suffix} cannot hold. Use .nl.")
+    if problem == "plan" and pair is not None:
+        raise click.UsageError("--problem plan links all pairs. Leave out --pair.")
     from ibe_opt.output.exports import ExportFolder
     from ibe_opt.report.summary import ORACLE
     from ibe_opt.solvers.export import SUFFIXES, export
@@ -52,17 +58,19 @@ def command(request: options.Request, problem: str, pair: tuple[str, str] | None
         raise click.BadParameter(f"end it with {', '.join(SUFFIXES)}, to choose the format.", param_hint="--output")
     run = request.load()
     indices = pair and options.pair_indices(run.case.source, pair)
-    if pair is None:
+    if pair is None and problem != "plan":
         source = run.case.source
         size = source.active.sum() * source.n_states if run.case.support == "all" else source.kernel.nnz
         limits.check_size("Transitions to export", size, limits.MAX_EXPORTED_TRANSITIONS, "Choose one with --pair.")
-    build = _estimation_model if problem == "estimate" else _worst_case_model
+    build = {"estimate": _estimation_model, "worst-case": _worst_case_model, "plan": _occupancy_model}[problem]
     with ExportFolder(output, run.case.inputs) as folder, progress.task("Exporting"):
         written = folder.save(lambda draft: export(build(run, indices), draft))
     for file in written:
         terminal.show(str(file))
     negated = output.suffix.lower() == ".mps" and run.case.source.minimises != (run.nature == "best")
     optimum = "best-case value" if run.nature == "best" else "worst-case cost"
+    if problem == "plan":
+        negated, optimum = output.suffix.lower() == ".mps" and not run.mdp.minimises, "best value"
     terminal.tell_notes(run.case_notes + [ORACLE] * run.case.oracle + [_NEGATED.format(optimum)] * negated)
 
 
@@ -74,6 +82,20 @@ def _estimation_model(run: Run, pair: tuple[int, int] | None) -> pyo.ConcreteMod
         raise InputError("The case has no `target`, so there is nothing to estimate. Add one, or export `worst-case`.")
     settings = {"pair": pair, "features": case.features, **run.estimation_options}
     return estimation_model(case.source, case.counts, case.side_information, **settings)
+
+
+def _occupancy_model(run: Run, pair: None) -> pyo.ConcreteModel:
+    """A limit with a `chance` has the tightened bound for which `solve` plans."""
+    from ibe_opt.parts.limits import without_chances
+    from ibe_opt.planning import occupancy_model
+
+    if run.ambiguity:
+        raise InputError("A plan under `ambiguity` is no linear program. Export `worst-case`, or --set ambiguity=null.")
+    bounds = without_chances(run.case.limits)
+    if any(given.get("chance") for given in run.case.limits.values()):
+        for name, limit in run.chosen_plan.limits.items():
+            bounds[name] |= {limit.side: limit.tightened_to} if limit.side else {}
+    return occupancy_model(run.mdp, limits=bounds)
 
 
 def _worst_case_model(run: Run, pair: tuple[int, int] | None) -> pyo.ConcreteModel:

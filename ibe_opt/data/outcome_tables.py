@@ -36,7 +36,7 @@ def own_columns(
     frame: Any, model: ParsedModel, names: Sequence[str], options: Mapping[str, Any], unlisted: Unlisted | None
 ) -> dict[str, Rewards]:
     """The outcomes that are columns of the model's own table, which was read with `options`."""
-    reading = {key: value for key, value in options.items() if key in ("where", "encoding", "decimal")}
+    reading = {key: value for key, value in options.items() if key in ("where", "encoding", "decimal", "sheet")}
     columns = {key: header for key, header in (options.get("columns") or {}).items() if key in KEYS}
     return spelt_out(read_outcomes(frame, model, names, notes=[], columns=columns, **reading), model, unlisted=unlisted)
 

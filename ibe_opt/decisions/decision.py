@@ -7,6 +7,7 @@
 (1, True)
 """
 
+from contextlib import suppress
 from dataclasses import fields, replace
 from numbers import Real
 from typing import Any
@@ -21,12 +22,14 @@ from ibe_opt.decisions.baseline import baseline_policy, differences, for_each_st
 from ibe_opt.decisions.caution import cautious_policy
 from ibe_opt.decisions.draws import Draws, check_fit
 from ibe_opt.decisions.intervals import Interval
+from ibe_opt.decisions.limits import drawn_outcomes, enough_draws, tightened_plan
 from ibe_opt.decisions.result import Decision
-from ibe_opt.errors import InputError, check_confidence
+from ibe_opt.errors import InputError, UnboundedError, check_confidence
 from ibe_opt.estimation import Estimate
 from ibe_opt.mdp import Support
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, Solvers, checked_ambiguity
+from ibe_opt.planning.solve import Limits, checked_limits, limited_planner
 
 DEFAULT_CAUTION = 0.5
 # No charge need exceed this many times the values, and a larger one would cost the planner its digits.
@@ -43,6 +46,7 @@ def decide(
     confidence: float = 0.95,
     seed: int | np.random.Generator = 0,
     *,
+    limits: Limits = None,
     draws: int | None = None,
     support: Support = "possible",
     solver: Solvers = DEFAULT_SOLVERS,
@@ -52,6 +56,8 @@ def decide(
     jobs: int | None = None,
 ) -> Decision:
     """The policy that leaves `baseline` only as far as the evidence supports, with its value and gain in the target.
+
+    The options that are not listed are those of `plan`.
 
     Parameters
     ----------
@@ -65,19 +71,26 @@ def decide(
         How many standard deviations of its advantage each change is charged. 0 gives `plan(fit.mdp, ambiguity)`.
     confidence
         Of the intervals.
+    limits
+        As for `plan`, where they hold in the estimate. `{"cost": {"at_most": 50000, "chance": 0.9}}` tightens one until
+        it holds in that share of the draws. `caution` then does not apply, and the default baseline is the source's
+        best policy within them.
     draws
         How many plausible targets to look at: by default 200, falling to 8 for large models.
-
-    The other options are those of `plan`.
     """
     check_fit(fit)
     check_confidence(confidence)
     if isinstance(caution, bool) or not isinstance(caution, Real) or not 0 <= float(caution) < np.inf:
         raise InputError(f"`caution` is {caution!r}. Give a number from 0, such as {DEFAULT_CAUTION}.")
     mdp = fit.mdp
-    models = Draws(fit, draws, seed)
+    stated = checked_limits(mdp, limits, ambiguity)
+    models = Draws(fit, enough_draws(fit, draws, stated), seed)
     options: dict[str, Any] = {"support": support, "solver": solver, "tolerance": tolerance, "jobs": jobs}
     options |= {"highs_options": highs_options, "ipopt_options": ipopt_options}
+    if stated:
+        plan = tightened_plan(limited_planner(mdp, stated, solver, tolerance, highs_options, jobs), models)
+        advantages = Advantages(models, baseline_policy(fit, baseline, options, limits))
+        return _assessed(plan, advantages.paired(plan.policy), advantages, 0.0, float(confidence))
     blocks = checked_ambiguity(mdp, ambiguity, support, jobs)[1]
     advantages = Advantages(models, baseline := baseline_policy(fit, baseline, options))
     plan = planning.plan(mdp, blocks, **options)
@@ -99,7 +112,8 @@ def appraise(
 ) -> Decision:
     """What `decide` says of its own policy, for one that is given with its `worth` in the estimate."""
     plan = _as_plan(for_each_step(fit.mdp, policy), worth)
-    advantages = Advantages(Draws(fit, draws, seed), baseline_policy(fit, baseline, {}))
+    models = Draws(fit, draws or enough_draws(fit, None, worth.limits), seed)
+    advantages = Advantages(models, baseline_policy(fit, baseline, {}))
     return _assessed(plan, advantages.paired(plan.policy), advantages, 0.0, confidence)
 
 
@@ -157,6 +171,15 @@ def _assessed(
     for name, endless in (("policy", np.isinf(values)), ("baseline", np.isinf(gains) & np.isfinite(values))):
         if endless.any():
             notes.append(f"In {endless.sum():,} of {models.count:,} draws the {name} may never end.")
+    outcomes, before = drawn_outcomes(models, plan, confidence), {}
+    if plan.limits and baseline is not None:
+        bounds = {name: limit.bounds for name, limit in plan.limits.items()}
+        with suppress(UnboundedError):
+            before = dict(planning.evaluate(mdp, baseline, limits=bounds).limits)
+        if broken := [f"`{name}` ({limit.value:,.6g})" for name, limit in before.items() if not limit.kept]:
+            notes.append(
+                f"The baseline breaks the limit on {' and '.join(broken)}, so the gain over it may be negative."
+            )
     return Decision(
         plan,
         baseline,
@@ -172,4 +195,7 @@ def _assessed(
         confidence,
         tuple(notes),
         models,
+        outcomes,
+        {name: limit.judged(outcomes[name]) for name, limit in plan.limits.items()},
+        before,
     )

@@ -11,7 +11,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Floats
 from ibe_opt.decisions.draws import Draws
 from ibe_opt.decisions.intervals import Interval, transition_intervals
-from ibe_opt.planning import Plan
+from ibe_opt.planning import Limit, Plan, Total
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,6 +35,10 @@ class Decision:
         That the policy's action beats the baseline's, if the policy is followed afterwards; NaN where they agree.
     value_draws, gain_draws
         In each draw, with no allowance for the winner's curse. At discount 1 some may be infinite.
+    outcomes
+        Each of the model's outcomes under the policy, with its interval.
+    limits, baseline_limits
+        How the policy fares against each limit, with its price and chance; and the baseline, in the estimate.
     """
 
     plan: Plan = field(repr=False)
@@ -51,10 +55,13 @@ class Decision:
     confidence: float
     notes: tuple[str, ...]
     _draws: Draws = field(repr=False)
+    outcomes: dict[str, Total] = field(default_factory=dict)
+    limits: dict[str, Limit] = field(default_factory=dict)
+    baseline_limits: dict[str, Limit] = field(default_factory=dict, repr=False)
 
     @property
     def policy(self) -> Any:
-        """Action indices: (S,), or (H, S) with a horizon. Probabilities where a random baseline is kept."""
+        """Action indices: (S,), or (H, S) with a horizon. Probabilities if it is random, or under `limits`."""
         return self.plan.policy
 
     @property
@@ -91,9 +98,12 @@ class Decision:
         return policy_frame(self.plan, chance_better=self.chance_better_by_step)
 
     def draws_frame(self) -> pd.DataFrame:
+        """A row for each draw: the policy's value and gain in it, and each outcome."""
         import pandas as pd
 
-        return pd.DataFrame({"draw": range(self._draws.count), "value": self.value_draws, "gain": self.gain_draws})
+        columns = {"draw": range(self._draws.count), "value": self.value_draws, "gain": self.gain_draws}
+        totals = {f"{name} (outcome)" if name in columns else name: each.draws for name, each in self.outcomes.items()}
+        return pd.DataFrame(columns | totals)
 
     def intervals_frame(self) -> pd.DataFrame:
         """A row for each possible transition: its estimated probability, and the `low` and `high` of its interval."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from math import isfinite
 from numbers import Real
@@ -16,6 +16,32 @@ from ibe_opt.errors import InputError, check_choice
 from ibe_opt.parts.rewards import Origin, Rewards
 
 Terms = tuple[tuple[float, Rewards], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Total:
+    """An outcome under a policy: its expected total from `initial`, or under `average` its mean a step.
+
+    Attributes
+    ----------
+    value, error_bound
+        In the model, which is the estimate if there is a log, and never its worst case; and the most that it is off.
+    interval, expected, draws
+        In the true target: the interval, the figure to expect, and the total in each draw. None without draws.
+    """
+
+    value: float
+    interval: tuple[float, float] | None = None
+    expected: float | None = None
+    draws: Floats | None = field(default=None, repr=False)
+    error_bound: float = field(default=0.0, repr=False)
+
+    def __float__(self) -> float:
+        return self.value
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, as in the JSON."""
+        return {"value": self.value, "interval": self.interval and list(self.interval), "expected": self.expected}
 
 
 def is_number(value: Any) -> bool:

@@ -13,6 +13,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.errors import InputError, RowError
 from ibe_opt.parts.labels import Index, Labels
+from ibe_opt.parts.totals import RESCALED, check_totals, usual_total
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -24,15 +25,16 @@ if TYPE_CHECKING:
 _ROUNDING = 1e-14
 # Single precision rounds by about this much.
 _UNREMARKABLE = 2e-7
-_RESCALED = 0.01 + 1e-9
 
 
 def validated(mdp: MDP) -> MDP:
     """`mdp`, whose kernel may be overwritten, with rows that total 1 and a reward for each transition."""
     _check_probabilities(mdp)
-    if mdp.row_extremes[1] > _ROUNDING:
-        mdp = replace(mdp, notes=(*mdp.notes, *_normalise_rows(mdp)))
-    _check_actions(mdp)
+    stuck = ~mdp.available.any(axis=1) & ~mdp.terminal
+    if mdp.row_extremes[1] > _ROUNDING or stuck.any():
+        totals = np.where(mdp.active, entries.reduce_rows(mdp.kernel, mdp.kernel.data), np.nan)
+        check_totals(totals, stuck, mdp.states, mdp.actions)
+        mdp = replace(mdp, notes=(*mdp.notes, *_normalise_rows(mdp, totals)))
     mdp.check_rewards()
     return mdp
 
@@ -125,7 +127,7 @@ def as_initial(initial: Any, states: Labels) -> Floats:
         weights = entries.as_floats("initial", initial)
     if weights.shape != (len(states),):
         raise InputError(f"`initial` has shape {weights.shape}. Give a probability for each of {len(states)} states.")
-    if not ((weights >= 0).all() and abs(weights.sum() - 1) <= _RESCALED):
+    if not ((weights >= 0).all() and abs(weights.sum() - 1) <= RESCALED):
         raise InputError(
             f"`initial` totals {weights.sum():.6g} and its least value is {weights.min():.6g}. "
             "Give probabilities that total 1."
@@ -146,16 +148,10 @@ def _check_probabilities(mdp: MDP) -> None:
         )
 
 
-def _normalise_rows(mdp: MDP) -> list[str]:
-    """Rescale, in place, rows that are rounded or in percent; refuse any others that miss 1."""
-    kernel = mdp.kernel
-    totals = np.where(mdp.active, entries.reduce_rows(kernel, kernel.data), np.nan)
-    used = totals[mdp.active]
-    in_percent = used.size > 0 and bool((np.abs(used / 100 - 1) <= _RESCALED).all())
+def _normalise_rows(mdp: MDP, totals: Floats) -> list[str]:
+    """Rescale, in place, rows that are rounded or in percent."""
+    kernel, in_percent = mdp.kernel, usual_total(totals) == 100
     gaps = np.nan_to_num(np.abs(totals / (100 if in_percent else 1) - 1))
-    if gaps.max() > _RESCALED:
-        pair = int(np.argmax(gaps > _RESCALED))
-        raise RowError(f"{mdp.describe(pair)}: the probabilities total {totals[pair]:.10g}. Make them total 1.", pair)
     rescaled = mdp.active if in_percent else gaps > _ROUNDING
     if rescaled.any():
         kernel.data /= entries.spread(kernel, np.where(rescaled, totals, 1.0))
@@ -168,12 +164,3 @@ def _normalise_rows(mdp: MDP) -> list[str]:
             f"{mdp.describe(worst)} was the furthest, at {totals[worst]:.10g}."
         ]
     return []
-
-
-def _check_actions(mdp: MDP) -> None:
-    stuck = ~mdp.available.any(axis=1) & ~mdp.terminal
-    if stuck.any():
-        raise InputError(
-            f"State {mdp.states[np.argmax(stuck)]} has no outgoing transition. "
-            "If the process ends there, list it under `terminal`; otherwise add its rows."
-        )

@@ -23,10 +23,15 @@ def solve(case: Case, *, jobs: int | None = None, scheduler: str | None = None) 
 
 
 def assess(
-    case: Case, policy: Any, *, policy_from_log: bool = True, jobs: int | None = None, scheduler: str | None = None
+    case: Case | Run,
+    policy: Any,
+    *,
+    policy_from_log: bool = True,
+    jobs: int | None = None,
+    scheduler: str | None = None,
 ) -> Assessment:
     """What `solve` says of its own policy, for one that is given. `policy_from_log` is `lower_bound`'s."""
-    run = Run(case, jobs, scheduler)
-    evaluation = run.evaluate(run.mdp, policy, run.ambiguity)
+    run = case if isinstance(case, Run) else Run(case, jobs, scheduler)
+    evaluation = run.evaluate(run.mdp, policy, run.ambiguity, judging=True)
     certificate = run.certificate(policy, policy_from_log=policy_from_log)
     return Assessment(run, evaluation, certificate, score(run, policy), run.appraisal(policy, evaluation), policy)

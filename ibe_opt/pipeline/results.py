@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -35,7 +36,7 @@ class Assessment:
     certificate
         With `confidence`: a bound on the true value, from below for rewards and from above for costs.
     truth
-        Where the case knows the true target.
+        The score in the true target; None unless the case knows it.
     decision
         With draws: the value and the gain to expect in the true target, with their intervals.
     given
@@ -55,6 +56,7 @@ class Assessment:
 
     @property
     def estimate(self) -> Estimate | None:
+        """The estimate of the target; None without a `target`."""
         return self.run.estimate
 
     @property
@@ -63,6 +65,7 @@ class Assessment:
 
     @property
     def value(self) -> float:
+        """The value from `initial`, as in `evaluation`."""
         return float(self.evaluation.value)
 
     @property
@@ -72,6 +75,16 @@ class Assessment:
     @property
     def error_bound(self) -> float:
         return float(self.evaluation.error_bound)
+
+    @property
+    def outcomes(self) -> Mapping[str, planning.Total]:
+        """Each outcome in the estimate, and with draws its interval."""
+        return (self.decision or self.evaluation).outcomes
+
+    @property
+    def limits(self) -> Mapping[str, planning.Limit]:
+        """How the policy fares against each of the case's limits."""
+        return (self.decision or self.evaluation).limits
 
     @property
     def method(self) -> str:
@@ -146,6 +159,10 @@ class Assessment:
         }
         if self.decision is not None:
             result["expected"] = self.decision.to_dict()
+        if self.outcomes:
+            result["outcomes"] = {name: total.to_dict() for name, total in self.outcomes.items()}
+        if self.limits:
+            result["limits"] = {name: limit.to_dict() for name, limit in self.limits.items()}
         if mdp.average:
             result["average"] = True
         if self.run.nature == "best":
@@ -168,11 +185,12 @@ class Solution(Assessment):
 
     @property
     def plan(self) -> planning.Plan:
+        """The policy with its values in the estimate."""
         return self.evaluation
 
     @property
     def policy(self) -> Any:
-        """Action indices: (S,), or (H, S) with a horizon. Probabilities where a random baseline is kept."""
+        """Action indices: (S,), or (H, S) with a horizon. Probabilities if it is random, or under `limits`."""
         return self.plan.policy
 
     def to_frame(self) -> pd.DataFrame:

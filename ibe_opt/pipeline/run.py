@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from ibe_opt.errors import IbeOptError, InputError, UnboundedError, check_choice
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks, SideInformation, bind_blocks
 from ibe_opt.parallel import worker_count
+from ibe_opt.parts.limits import without_chances
 from ibe_opt.planning.best_case import Side
 
 if TYPE_CHECKING:
@@ -94,7 +96,12 @@ class Run:
 
     @cached_property
     def target_plan(self) -> planning.Plan:
-        return self.plan(self.mdp, self.ambiguity)
+        if not self.has_draws and (names := [name for name, given in self.case.limits.items() if given.get("chance")]):
+            raise InputError(
+                f"`limits.{names[0]}.chance` is a share of the draws, which need a `target`, `method: pooled` and "
+                "`draws` above 0. Give those, or remove the chance."
+            )
+        return self.limited_plan(self.mdp, self.ambiguity)
 
     @property
     def has_draws(self) -> bool:
@@ -109,13 +116,14 @@ class Run:
         from ibe_opt.decisions import DEFAULT_CAUTION, appraise, decide
 
         case = self.case
-        if self.nature == "best":
+        if self.nature == "best" and not case.limits:
             # Caution has no place in a plan that counts on the best case.
             plan = self.plan(fit.mdp, ambiguity)
             return appraise(fit, plan.policy, plan, self.baseline, self.test_confidence, case.seed, case.draws)
         caution = DEFAULT_CAUTION if case.caution is None else case.caution
         options = {"draws": case.draws, "tolerance": case.tolerance, "jobs": self.jobs, **self.planning_options}
-        return decide(fit, ambiguity, self.baseline, caution, self.test_confidence, case.seed, **options)
+        baseline, confidence = self.baseline, self.test_confidence
+        return decide(fit, ambiguity, baseline, caution, confidence, case.seed, limits=case.limits, **options)
 
     def appraisal(self, policy: Any, evaluation: planning.Evaluation) -> Decision | None:
         """The same figures for a given policy."""
@@ -136,6 +144,10 @@ class Run:
         """The policy in use. None if the case gives none and the source has no optimal one."""
         if self.case.baseline is not None:
             return self.case.baseline
+        if self.case.limits:
+            # A source that cannot keep the limits is no reason to refuse a target that can.
+            with suppress(InputError):
+                return self.limited_plan(self.case.source).policy
         try:
             return self.source_plan.policy
         except UnboundedError:
@@ -143,7 +155,7 @@ class Run:
 
     @cached_property
     def source_plan(self) -> planning.Plan:
-        """The source's optimal policy, without ambiguity."""
+        """The source's optimal policy, without ambiguity or limits."""
         return self.plan(self.case.source)
 
     @cached_property
@@ -199,6 +211,12 @@ class Run:
             notes.append("`caution` and `draws` are not used: they need a `target` and `method: pooled`.")
         if self.nature == "best" and case.caution:
             notes.append("`caution` is not used under `nature: best`.")
+        if case.limits and case.caution:
+            notes.append("`caution` is not used under `limits`. To be surer of a limit, give it a `chance`.")
+        if case.limits and case.confidence is not None:
+            notes.append("The certificate bounds the objective, and does not say that the `limits` are kept.")
+        if case.ambiguity and case.source.outcomes:
+            notes.append("The outcomes are those in the estimate, not in the worst or best case of the `ambiguity`.")
         if case.nature != "worst" and not case.ambiguity:
             notes.append("`nature` is not used: there is no `ambiguity` for it to choose from.")
         if self.scheduler is not None and (self.estimate is None or self.estimate.solver != "ipopt"):
@@ -209,9 +227,16 @@ class Run:
         options = {"tolerance": self.case.tolerance, "jobs": self.jobs, **self.planning_options}
         return planning.plan(mdp, ambiguity, nature=self.nature, **options)
 
-    def evaluate(self, mdp: MDP, policy: Any, ambiguity: Blocks = ()) -> planning.Evaluation:
+    def limited_plan(self, mdp: MDP, ambiguity: Blocks = ()) -> planning.Plan:
+        """The same within the case's limits, which hold in `mdp` itself, whatever their `chance`."""
         options = {"tolerance": self.case.tolerance, "jobs": self.jobs, **self.planning_options}
-        return planning.evaluate(mdp, policy, ambiguity, nature=self.nature, **options)
+        return planning.plan(mdp, ambiguity, limits=without_chances(self.case.limits), nature=self.nature, **options)
+
+    def evaluate(self, mdp: MDP, policy: Any, ambiguity: Blocks = (), *, judging: bool = False) -> planning.Evaluation:
+        """With `judging`, against the case's limits too."""
+        options = {"tolerance": self.case.tolerance, "jobs": self.jobs, **self.planning_options}
+        limits = self.case.limits if judging else None
+        return planning.evaluate(mdp, policy, ambiguity, limits=limits, nature=self.nature, **options)
 
     def next_values(self, plan: planning.Plan) -> Floats:
         """(S,): the values that the first decision of `plan` looks ahead to."""
@@ -248,7 +273,7 @@ class Run:
     @cached_property
     def true_plan(self) -> planning.Plan:
         assert self.case.truth is not None
-        return self.plan(self.case.truth)
+        return self.limited_plan(self.case.truth)
 
     @cached_property
     def robust_true_plan(self) -> planning.Plan:

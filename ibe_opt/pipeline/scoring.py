@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,7 +25,8 @@ class Score:
     """A policy in the true target, at its `initial`. A value that cannot be had there is None, with a note.
 
     The robust values are worst cases over the case's ambiguity sets, centred on the truth. A regret within the
-    solver's error is 0.
+    solver's error is 0. Under limits the optimal value is the best within them, so a policy that breaks one may have
+    a regret below 0.
     """
 
     value: float | None
@@ -36,9 +37,12 @@ class Score:
     rollouts: Rollouts | None
     notes: tuple[str, ...]
     robust: bool
+    outcomes: dict[str, float] = field(default_factory=dict)
+    limits_kept: dict[str, bool] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         keys = ["value", "optimal_value", "regret"] + ["robust_value", "robust_optimal_value"] * self.robust
+        keys += [key for key in ("outcomes", "limits_kept") if getattr(self, key)]
         rollouts = {} if self.rollouts is None else {"rollouts": self.rollouts.to_dict()}
         return {key: getattr(self, key) for key in keys} | rollouts
 
@@ -58,19 +62,21 @@ def score(run: Run, policy: Any) -> Score | None:
             notes.append(f"The truth gives no {name}. {error}")
             return None
 
-    own = unless_undefined("value for this policy", lambda: run.evaluate(truth, policy))
+    own = unless_undefined("value for this policy", lambda: run.evaluate(truth, policy, judging=True))
     best = unless_undefined("optimal value", lambda: run.true_plan)
+    outcomes = {name: total.value for name, total in own.outcomes.items()} if own else {}
+    kept = {name: bool(limit.kept) for name, limit in own.limits.items()} if own else {}
     regret = robust = robust_best = rollouts = None
     if own is not None and best is not None:
         gap = truth.sign * (best.value - own.value)
-        regret = gap if gap > best.error_bound + own.error_bound else 0.0
+        regret = gap if (gap if all(kept.values()) else abs(gap)) > best.error_bound + own.error_bound else 0.0
     if run.ambiguity:
         robust = unless_undefined("robust value", lambda: run.evaluate(truth, policy, run.ambiguity))
         robust_best = unless_undefined("robust optimal value", lambda: run.robust_true_plan)
     if case.simulator is not None:
         rollouts = case.simulator.rollouts(policy, episodes=case.rollouts, seed=case.seed)
     value, optimum, worst, best_worst = (found.value if found else None for found in (own, best, robust, robust_best))
-    return Score(value, optimum, regret, worst, best_worst, rollouts, tuple(notes), bool(run.ambiguity))
+    return Score(value, optimum, regret, worst, best_worst, rollouts, tuple(notes), bool(run.ambiguity), outcomes, kept)
 
 
 def carried_over(policy: Any, source: MDP, truth: MDP) -> tuple[Any, list[str]]:

@@ -16,7 +16,7 @@ from ibe_opt.parts.labels import Index
 from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, Solvers, checked_ambiguity, choose_nature
 from ibe_opt.planning.best_case import SIDES, Side, opposed
 from ibe_opt.planning.nature import StateNature, first_rule
-from ibe_opt.planning.solve import plan
+from ibe_opt.planning.solve import Limits, checked_limits, plan
 
 if TYPE_CHECKING:
     import pyomo.environ as pyo
@@ -90,6 +90,22 @@ def worst_case_model(
 
         return state_model(widened, blocks, pairs, values, policy)
     return natures_model(widened, blocks, pairs, values)
+
+
+def occupancy_model(mdp: MDP, *, limits: Limits = None) -> pyo.ConcreteModel:
+    """The linear program whose optimum is `plan(mdp, limits=limits).value`.
+
+    `occupancy[state, action]`, with the step first under a horizon, is the discounted number of times that a pair is
+    taken; under `average`, its share of the long run. The rows are `flow[state]` and `limit[outcome, side]`. States
+    that cannot be reached from `initial` are left out.
+    """
+    from ibe_opt.planning.limited.problem import Problem
+    from ibe_opt.planning.limited.program import build
+
+    stated = checked_limits(mdp, limits)
+    if names := [name for name, limit in stated.items() if limit.required_chance]:
+        raise InputError(f"`limits.{names[0]}.chance` is not linear. Give the decision's `tightened_to` as the bound.")
+    return build(Problem.of(mdp, stated))[0]
 
 
 def _checked_values(mdp: MDP, values: Any) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from ibe_opt.arrays import Floats
 from ibe_opt.mdp import MDP
+from ibe_opt.parts.limits import Limit
+from ibe_opt.parts.outcomes import Total
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,6 +34,12 @@ class _Values:
     values: Floats
     bias: Floats | None
     error_bound: float
+    _outcomes: Callable[[], dict[str, Total]]
+
+    @property
+    def outcomes(self) -> dict[str, Total]:
+        """Each of the model's outcomes under the policy, by name, in the model itself and not its worst case."""
+        return self._outcomes()
 
     @property
     def relative_values(self) -> Floats:
@@ -54,6 +63,8 @@ class Evaluation(_Values):
         How many of the policy's pairs the ambiguity set cannot move.
     bias : (S,)
         Under `average`: how much more than its mean the process collects in all, up to a constant. It is not proven.
+    limits
+        How the policy fares against each of the `limits`.
     """
 
     mdp: MDP = field(repr=False)
@@ -64,8 +75,11 @@ class Evaluation(_Values):
     notes: tuple[str, ...] = ()
     immovable: int = 0
     bias: Floats | None = field(default=None, repr=False, kw_only=True)
+    limits: Mapping[str, Limit] = field(default_factory=dict, kw_only=True)
+    _outcomes: Callable[[], dict[str, Total]] = field(default=dict, repr=False, kw_only=True)
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for each state, with its value."""
         import pandas as pd
 
         return pd.DataFrame({"state": list(self.mdp.states), "value": self.values})
@@ -78,7 +92,7 @@ class Plan(_Values):
     Attributes
     ----------
     policy : (S,), or (H, S) with a horizon
-        Action indices, or under a set by state probabilities, with a last axis for the actions.
+        Action indices, or under `limits` or a set by state probabilities, with a last axis for the actions.
         A terminal state holds its first action, or 0.
     values : (S,)
         With a horizon, the first step's. Under `average`, the long-run mean a step.
@@ -90,6 +104,8 @@ class Plan(_Values):
         How many pairs the ambiguity set cannot move.
     bias : (S,)
         Under `average`: how much more than its mean the process collects in all, up to a constant. It is not proven.
+    limits
+        Each of the `limits`, with its price. The policy is then the best from `initial`, and `value` alone is optimal.
     """
 
     mdp: MDP = field(repr=False)
@@ -101,6 +117,8 @@ class Plan(_Values):
     notes: tuple[str, ...] = ()
     immovable: int = 0
     bias: Floats | None = field(default=None, repr=False, kw_only=True)
+    limits: Mapping[str, Limit] = field(default_factory=dict, kw_only=True)
+    _outcomes: Callable[[], dict[str, Total]] = field(default=dict, repr=False, kw_only=True)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each state, or for each step and state; only step 0 has values. A mix has one for each action."""

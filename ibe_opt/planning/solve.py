@@ -6,14 +6,20 @@
 0.8333
 """
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ibe_opt.arrays import Bools
+from ibe_opt.errors import InputError, UnboundedError
 from ibe_opt.mdp import MDP, Support, check_mdp
+from ibe_opt.parts.limits import Limit, as_limits
+from ibe_opt.parts.outcomes import Total
 from ibe_opt.planning.accuracy import check_tolerance
-from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, Solvers, choose_nature
+from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, PLANNERS, Solvers, choose_nature
 from ibe_opt.planning.attempts import optimise, solve
 from ibe_opt.planning.bellman import Following
 from ibe_opt.planning.best_case import Helping, Side
@@ -21,6 +27,13 @@ from ibe_opt.planning.nature import Nature
 from ibe_opt.planning.results import Evaluation, Plan
 from ibe_opt.planning.solution import Solved
 from ibe_opt.policy import checked_policy, pairs_used
+from ibe_opt.solvers.dispatch import solver_names
+from ibe_opt.solvers.options import as_options
+
+if TYPE_CHECKING:
+    from ibe_opt.planning.limited import Planner
+
+Limits = Mapping[str, Mapping[str, float | None]] | None
 
 _ALL_ZERO = (
     "Every long-run mean is 0, as it is once the process ends, so what is collected on the way does not count. "
@@ -32,6 +45,7 @@ def plan(
     mdp: MDP,
     ambiguity: Any = (),
     *,
+    limits: Limits = None,
     nature: Side = "worst",
     support: Support = "possible",
     solver: Solvers = DEFAULT_SOLVERS,
@@ -47,6 +61,9 @@ def plan(
     ambiguity
         Convex blocks, centred on the model's rows, that all hold together. A pair that none applies to
         keeps its row.
+    limits
+        Bounds on the model's outcomes, as in `{"cost": {"at_most": 50000}}`, or `at_least`. They hold for the expected
+        total from `initial`, or under `average` for the mean a step. The policy is then probabilities.
     nature
         Whether each row is the `worst` of its set for the policy, or the `best`.
     support
@@ -61,12 +78,17 @@ def plan(
         The most threads to use; all cores by default.
     """
     check_tolerance(tolerance)
+    if stated := checked_limits(mdp, limits, ambiguity):
+        if names := [name for name, limit in stated.items() if limit.required_chance]:
+            raise InputError(f"`limits.{names[0]}.chance` needs an estimate's draws. Use ibe.decide(fit, limits=...).")
+        return limited_planner(mdp, stated, solver, tolerance, highs_options, jobs).plan()
     options = (support, solver, highs_options, jobs, ipopt_options)
     # With nature on its side, a policy gains nothing by mixing actions.
     player, name = choose_nature(mdp, ambiguity, *options, mixes=nature == "worst", nature=nature)
     player = player if player.mdp.minimises == mdp.minimises else Helping(player)
     solved = optimise(player, tolerance)
-    return Plan(mdp, solved.policy, solver=name, **_findings(player, solved, mdp.active))
+    outcomes = _Totals(mdp, solved.policy, jobs)
+    return Plan(mdp, solved.policy, solver=name, _outcomes=outcomes, **_findings(player, solved, mdp.active))
 
 
 def evaluate(
@@ -74,6 +96,7 @@ def evaluate(
     policy: Any,
     ambiguity: Any = (),
     *,
+    limits: Limits = None,
     nature: Side = "worst",
     support: Support = "possible",
     solver: Solvers = DEFAULT_SOLVERS,
@@ -84,10 +107,12 @@ def evaluate(
 ) -> Evaluation:
     """The worst-case value of a policy. The options are those of `plan`.
 
-    `policy` is (S,) action indices or (S, A) probabilities; with a horizon also (H, S) or (H, S, A).
+    `policy` is (S,) action indices or (S, A) probabilities; with a horizon also (H, S) or (H, S, A). It may also
+    be a plan, a frame of `state` and `action`, a map from state to action, or a list of action labels. When H = S = A,
+    an integer array is read as indices.
     """
     check_tolerance(tolerance)
-    check_mdp("mdp", mdp)
+    stated = checked_limits(mdp, limits, ambiguity)
     policy = checked_policy(mdp, policy)
     steps = policy if policy.ndim == (3 if policy.dtype.kind == "f" else 2) else None
     options = (support, solver, highs_options, jobs, ipopt_options)
@@ -96,7 +121,50 @@ def evaluate(
     player.is_opposed = player.mdp.minimises != mdp.minimises  # type: ignore[attr-defined]
     player.keep_to(used := pairs_used(mdp, policy))
     solved = solve(Following(player, mdp.discount, policy if steps is None else steps[0]), tolerance, steps)
-    return Evaluation(mdp, solver=name, **_findings(player, solved, used))
+    outcomes = _Totals(mdp, policy, jobs)
+    judged = {outcome: limit.judged(outcomes()[outcome]) for outcome, limit in stated.items()}
+    return Evaluation(mdp, solver=name, limits=judged, _outcomes=outcomes, **_findings(player, solved, used))
+
+
+def checked_limits(mdp: MDP, limits: Limits, ambiguity: Any = ()) -> dict[str, Limit]:
+    """The argument `limits`, which cannot stand beside an ambiguity set."""
+    check_mdp("mdp", mdp)
+    if (checked := as_limits(limits, mdp.outcomes)) and ambiguity:
+        raise InputError("`limits` cannot stand beside `ambiguity`. To hedge a limit, give it a `chance`.")
+    return checked
+
+
+def limited_planner(
+    mdp: MDP, limits: dict[str, Limit], solver: Solvers, tolerance: float | None, highs_options: Any, jobs: int | None
+) -> "Planner":
+    from ibe_opt.planning.limited import Planner, Tools
+
+    settings = solver_names(solver, PLANNERS), as_options("highs_options", highs_options), tolerance
+    return Planner(mdp, limits, Tools(partial(plan, jobs=jobs), partial(evaluate, jobs=jobs), *settings))
+
+
+@dataclass(eq=False)
+class _Totals:
+    """A policy's outcomes, found on first use."""
+
+    mdp: MDP
+    policy: Any
+    jobs: int | None
+    found: dict[str, Total] | None = None
+
+    def __call__(self) -> dict[str, Total]:
+        if self.found is None:
+            self.found = {name: self._total(self.mdp.with_outcome(name)) for name in self.mdp.outcomes}
+        return self.found
+
+    def _total(self, measure: MDP) -> Total:
+        try:
+            worth = evaluate(measure, self.policy, jobs=self.jobs)
+        except UnboundedError:
+            # The objective may be finite where an outcome is not. A slight discount shows the sign.
+            slightly = evaluate(replace(measure, discount=1 - 1e-7), self.policy, jobs=self.jobs)
+            return Total(float(np.copysign(np.inf, slightly.value)))
+        return Total(worth.value, error_bound=worth.error_bound)
 
 
 def _findings(nature: Nature, solved: Solved, pairs: Bools) -> dict[str, Any]:

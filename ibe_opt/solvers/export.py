@@ -22,6 +22,8 @@ from ibe_opt.errors import InputError
 SUFFIXES = (".nl", ".lp", ".mps")
 # CBC stops at 100 characters, and a few are added to a row's name.
 _LONGEST_NAME = 80
+# Pyomo quotes a label that looks like a number.
+_BRACKETS = str.maketrans("[]", "()", "'")
 # What an LP reader would take for a number or a keyword.
 _MISREAD = re.compile(
     r"[\d.,()]|inf|nan|(min|max)(imi[sz]e|imum)?$|(s\.?t\.?|subject|such|bounds?|free|gen(erals?)?|integers?)$"
@@ -33,7 +35,7 @@ _MISREAD = re.compile(
 def export(model: pyo.ConcreteModel, path: str | Path) -> list[Path]:
     """Write `model` in the format that the suffix names, whole or not at all. Returns the files written."""
     if not isinstance(model, pyo.ConcreteModel):
-        raise InputError(f"`model` is of type {type(model).__name__}. Use estimation_model or worst_case_model.")
+        raise InputError(f"`model` is of type {type(model).__name__}. Give a Pyomo model, such as occupancy_model's.")
     path = Path(path)
     if (suffix := path.suffix.lower()) not in SUFFIXES:
         raise InputError(f"{path}: the suffix chooses the format. End the name with {', '.join(SUFFIXES)}.")
@@ -88,7 +90,7 @@ def _plain_names() -> Callable[[Any], str]:
 
     @cache
     def distinct(name: str) -> str:
-        plain = re.sub(r"[^A-Za-z0-9_.,()]", "_", name.replace("[", "(").replace("]", ")"))[:_LONGEST_NAME]
+        plain = re.sub(r"[^A-Za-z0-9_.,()]", "_", name.translate(_BRACKETS))[:_LONGEST_NAME]
         plain = f"_{plain}" if _MISREAD.match(plain) else plain
         uses[plain] += 1
         # A block may index by labels, and those can differ only in characters that are lost here.

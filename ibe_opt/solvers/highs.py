@@ -7,7 +7,7 @@ from typing import Any
 import highspy
 import numpy as np
 
-from ibe_opt.arrays import Floats
+from ibe_opt.arrays import Floats, Ints
 from ibe_opt.errors import InputError, SolverError
 from ibe_opt.solvers.program import Program
 
@@ -20,6 +20,10 @@ DEFAULT_OPTIONS: Mapping[str, Any] = {
     "dual_feasibility_tolerance": 1e-10,
     "small_matrix_value": 1e-12,
 }
+
+
+class Unbounded(SolverError):
+    """The costs fall without end."""
 
 
 class LinearProgram:
@@ -60,6 +64,11 @@ class LinearProgram:
         self.highs.addCols(count, zeros, zeros, unbounded, len(rows), starts, rows, columns[rows, owners])
         self._columns = np.arange(len(self._columns) + count, dtype=np.int32)
 
+    def cap_rows(self, rows: Ints, caps: Floats) -> None:
+        """Give these rows only an upper bound. The basis is kept."""
+        for row, cap in zip(rows.tolist(), caps.tolist(), strict=True):
+            self.highs.changeRowBounds(row, -np.inf, cap)
+
     def minimise(self, costs: Floats) -> Floats | None:
         """An optimal vertex for `costs`, which belong to the first columns; None if the set is empty."""
         self.highs.changeColsCost(len(costs), self._columns[: len(costs)], costs)
@@ -74,7 +83,8 @@ class LinearProgram:
         if status == highspy.HighsModelStatus.kInfeasible:
             return None
         if status != highspy.HighsModelStatus.kOptimal:
-            raise SolverError(f"HiGHS stopped with status '{self.highs.modelStatusToString(status)}'.")
+            error = Unbounded if status == highspy.HighsModelStatus.kUnbounded else SolverError
+            raise error(f"HiGHS stopped with status '{self.highs.modelStatusToString(status)}'.")
         return np.array(self.highs.getSolution().col_value)
 
     def multipliers(self) -> Floats:
