@@ -7,6 +7,6 @@ tasks:
   spread: 3         # each parameter is scaled by A^x, with x from -3 to 3
   horizon: 15
 discount: 0.95
-methods: [no_transfer, relabel, drat, centred, planning]
+methods: [no_transfer, relabel, drat, planning]
 seeds: 10
 epochs: 60          # one new episode a task in each

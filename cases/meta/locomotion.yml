@@ -1,5 +1,5 @@
-# Bodies whose mass, inertia, damping and friction vary. Needs the extras `neural` and `mujoco`.
-# These settings are untuned and have never been run to the end. To see it run:
+# Bodies with networks of the paper's size, which take days a run. Needs the extra `mujoco`.
+# These settings have never been run to the end; hopper.yml and ant.yml have. To see it run:
 #   ibe-opt meta cases/meta/locomotion.yml --out ant --set epochs=1 --set seeds=1 --set training.updates=10
 tasks:
   family: ant       # or hopper, walker, humanoid

@@ -1,4 +1,4 @@
-# Any Gymnasium environment makes a family. Here gravity and mass vary. Needs the extra `neural`.
+# Any Gymnasium environment makes a family. Here gravity and mass vary.
 # These settings are untuned.
 #   ibe-opt meta cases/meta/pendulum.yml --out pendulum
 tasks:

@@ -1,4 +1,4 @@
-# A point robot in the plane, with goals on a semicircle. Needs the extra `neural`.
+# A point robot in the plane, with goals on a semicircle.
 #   ibe-opt meta cases/meta/point_robot.yml --out plane
 tasks: {family: point_robot, dimensions: 2, train: 16, test: 8}
 discount: 0.9

@@ -1,4 +1,4 @@
-# A point robot in space, with goals in the paper's box. Needs the extra `neural`.
+# A point robot in space, with goals in the paper's box.
 #   ibe-opt meta cases/meta/point_robot_space.yml --out space
 tasks: {family: point_robot, dimensions: 3, train: 16, test: 8}
 discount: 0.9

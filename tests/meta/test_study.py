@@ -25,13 +25,13 @@ def test_the_command_writes_every_epoch_and_resumes(tmp_path):
     assert "unseen, episode 5" in first.stdout and "planning" in first.stdout
     results = pd.read_csv(tmp_path / "results.csv")
     assert list(results.columns) == ["method", "seed", "epoch", "score"]
-    assert results.groupby(["method", "seed"])["epoch"].apply(list).tolist() == [[1, 2, 3]] * 10
+    assert results.groupby(["method", "seed"])["epoch"].apply(list).tolist() == [[1, 2, 3]] * 8
     assert results["score"].between(0, 1).all()
-    assert len(pd.read_csv(tmp_path / "adaptation.csv")) == 10 * 5
-    assert len(list(tmp_path.glob("learner_*.npz"))) == 10
+    assert len(pd.read_csv(tmp_path / "adaptation.csv")) == 8 * 5
+    assert len(list(tmp_path.glob("learner_*.npz"))) == 8
     assert (tmp_path / "learning_curves.png").read_bytes().startswith(b"\x89PNG")
     again = run_command(*arguments)
-    assert again.stdout == first.stdout and "10 of 10 tasks had finished" in again.stderr
+    assert again.stdout == first.stdout and "8 of 8 tasks had finished" in again.stderr
     other = run_command(*arguments, "--set=discount=0.5")
     assert other.exit_code == 2 and "`discount` was 0.95" in other.stderr
 
