@@ -2,9 +2,13 @@ from . import theory as theory
 from .case import Case as Case
 from .case import load_case as load_case
 from .data.panels import counts_from_panel as counts_from_panel
+from .decisions import Comparison as Comparison
 from .decisions import Decision as Decision
+from .decisions import Forecast as Forecast
 from .decisions import collect as collect
+from .decisions import compare as compare
 from .decisions import decide as decide
+from .decisions import forecast as forecast
 from .errors import IbeOptError as IbeOptError
 from .errors import ImpossibleDataError as ImpossibleDataError
 from .errors import InfeasibleError as InfeasibleError
@@ -18,6 +22,9 @@ from .estimation import estimation_model as estimation_model
 from .experiments.method import Method as Method
 from .experiments.method import Trial as Trial
 from .mdp import MDP as MDP
+from .meta.learner import AdaptedPolicy as AdaptedPolicy
+from .meta.learner import Learner as Learner
+from .meta.saving import load_learner as load_learner
 from .models.blocks import ChiSquare as ChiSquare
 from .models.blocks import DensityRatio as DensityRatio
 from .models.blocks import Interval as Interval
@@ -47,6 +54,7 @@ from .pipeline import solve as solve
 from .planning import Evaluation as Evaluation
 from .planning import Plan as Plan
 from .planning import evaluate as evaluate
+from .planning import occupancy_model as occupancy_model
 from .planning import plan as plan
 from .planning import worst_case as worst_case
 from .planning import worst_case_model as worst_case_model

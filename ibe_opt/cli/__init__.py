@@ -9,7 +9,19 @@ import click
 from ibe_opt import __version__
 from ibe_opt.cli import failures, terminal
 
-COMMANDS = ("init", "check", "solve", "explain", "evaluate", "collect", "export", "experiment", "meta")
+COMMANDS = (
+    "init",
+    "check",
+    "solve",
+    "explain",
+    "evaluate",
+    "compare",
+    "forecast",
+    "collect",
+    "export",
+    "experiment",
+    "meta",
+)
 
 
 class _Commands(click.Group):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ibe_opt.cli import options, terminal
+from ibe_opt.cli import options, policies, terminal
 from ibe_opt.offpolicy.choices import DOMAINS, ESTIMATORS, INTERVALS
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ibe_opt.offpolicy import Episodes
     from ibe_opt.pipeline import Run
 
-_READING_OPTIONS = ("columns", "where", "encoding", "decimal", "missing")
+_READING_OPTIONS = ("columns", "where", "encoding", "decimal", "sheet", "missing", "step", "ends", "date_format")
 
 
 def _by_name(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]] | None:
@@ -33,20 +33,13 @@ def _by_name(context: click.Context, parameter: click.Parameter, given: tuple[st
 
 def _headers(
     context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
-) -> dict[str, str | None] | None:
+) -> dict[str, list[str] | None] | None:
     headers = _by_name(context, parameter, given) or {}
-    if repeated := [name for name, values in headers.items() if len(set(values)) > 1]:
-        raise click.BadParameter(f"`{repeated[0]}` is given several headers. Keep one.")
-    return {name: values[0] or None for name, values in headers.items()} or None
+    return {name: list(filter(None, dict.fromkeys(values))) or None for name, values in headers.items()} or None
 
 
 @click.command(short_help="Value a given policy, in the model or from logged episodes.")
-@click.option(
-    "--policy",
-    type=options.FILE,
-    required=True,
-    help="A table of state and action, and optionally probability and step.",
-)
+@policies.option(required=True)
 @options.confidence("Of the certified bound; with --episodes, of the interval, where the default is 0.95.")
 @click.option(
     "--policy-from-log/--no-policy-from-log",
@@ -56,7 +49,7 @@ def _headers(
 @click.option(
     "--episodes",
     type=click.Path(exists=True, path_type=Path),
-    help="Estimate the value from these episodes: a table, or a Minari dataset's folder.",
+    help="Estimate the value from these episodes: a table, a panel, or a Minari dataset's folder.",
 )
 @click.option(
     "--estimator",
@@ -72,7 +65,7 @@ def _headers(
     multiple=True,
     callback=_headers,
     metavar="OURS=THEIRS",
-    help="Rename a column of the episodes; OURS= goes without it. Repeatable.",
+    help="Rename a column of the episodes; OURS= goes without it. Repeat OURS for a label of several columns.",
 )
 @click.option(
     "--where",
@@ -90,12 +83,16 @@ def _headers(
     metavar="TEXT",
     help="A spelling of a missing state or action in the episodes. Repeatable; '' alone makes NA and the like labels.",
 )
+@click.option("--sheet", metavar="NAME", help="Of the episodes' workbook; its only one by default.")
+@click.option("--step", metavar="LENGTH", help="The model's step in a panel of episodes, such as 1, 1y or row.")
+@click.option("--ends", type=click.Choice(["exact", "by_visit"]), help="How a panel of episodes dates their ends.")
+@click.option("--date-format", metavar="FORMAT", help="A panel's dates, such as %d/%m/%Y.")
 @options.nature
 @options.as_json
 @options.case_request
 def command(
     request: options.Request,
-    policy: Path,
+    policy: str,
     policy_from_log: bool,
     episodes: Path | None,
     as_json: bool,
@@ -105,18 +102,23 @@ def command(
 
     \b
     ibe-opt evaluate case.yml --policy results/policy.csv --confidence 0.95
+    ibe-opt evaluate case.yml --policy baseline
     ibe-opt evaluate case.yml --policy results/policy.csv --episodes episodes.csv
     """
     given = {name: value for name, value in episode_options.items() if value is not None}
     if given and episodes is None:
-        raise click.UsageError(f"--{next(iter(given))} applies to logged episodes. Add --episodes, or leave it out.")
+        option = next(iter(given)).replace("_", "-")
+        raise click.UsageError(f"--{option} applies to logged episodes. Add --episodes, or leave it out.")
+    if policy == "best" and not policy_from_log:
+        raise click.UsageError("`best` is chosen with the log. Leave out --no-policy-from-log.")
     run = request.load()
     case = run.case
-    from ibe_opt.data.policies import read_policy
+    from ibe_opt.pipeline.policies import policy_in
 
     notes: list[str] = []
-    shares = read_policy(policy, case.source, notes=notes)
-    run = replace(run, case=replace(case, notes=(*case.notes, *notes)))
+    shares = policy_in(run, policy, notes)
+    if notes:
+        run = replace(run, case=replace(case, notes=(*case.notes, *notes)))
     if episodes is None:
         _from_model(run, shares, policy_from_log, as_json)
     else:
@@ -128,7 +130,7 @@ def _from_model(run: Run, policy: Floats, policy_from_log: bool, as_json: bool) 
     from ibe_opt.report import summary
     from ibe_opt.report.tables import values_excerpt
 
-    result = assess(run.case, policy, policy_from_log=policy_from_log, jobs=run.jobs, scheduler=run.scheduler)
+    result = assess(run, policy, policy_from_log=policy_from_log)
     if as_json:
         terminal.show_json(result.to_dict())
     else:
@@ -138,12 +140,16 @@ def _from_model(run: Run, policy: Floats, policy_from_log: bool, as_json: bool) 
 
 
 def _from_episodes(run: Run, policy: Floats, episodes: Path, given: dict[str, Any], as_json: bool) -> None:
+    from ibe_opt.case.sources import panel_keys
     from ibe_opt.offpolicy import evaluate_episodes, read_episodes
     from ibe_opt.pipeline import score
     from ibe_opt.report import summary
 
     case = run.case
-    logged = read_episodes(episodes, case.source, **{name: given.pop(name, None) for name in _READING_OPTIONS})
+    stated = {name: given.pop(name) for name in _READING_OPTIONS if name in given}
+    keys = panel_keys(case.settings, case.folder, episodes)
+    columns = keys.get("columns", {}) | stated.get("columns", {})
+    logged = read_episodes(episodes, case.source, **keys | stated | {"columns": columns})
     result = evaluate_episodes(
         case.source,
         policy,

@@ -1,5 +1,6 @@
 """The policy in use, in the shape of the plans that are compared with it."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,21 @@ from ibe_opt.decisions.following import is_random, shares
 from ibe_opt.errors import InputError, UnboundedError
 from ibe_opt.estimation import Estimate
 from ibe_opt.mdp import MDP
+from ibe_opt.parts.limits import without_chances
 from ibe_opt.policy import checked_policy
 
 
-def baseline_policy(fit: Estimate, baseline: Any, options: dict[str, Any]) -> Any:
-    """A policy, a file of one, or by default the source's optimal one: None if the source has no such policy."""
+def baseline_policy(fit: Estimate, baseline: Any, options: dict[str, Any], limits: Any = None) -> Any:
+    """By default the source's optimal policy, within the `limits` if it can be. None if the source has none."""
     mdp = fit.mdp
     if baseline is None:
+        # The log may supply rewards that the source lacks.
+        source = mdp.with_kernel(fit.source.kernel)
+        if limits:
+            with suppress(InputError):
+                return planning.plan(source, limits=without_chances(limits), **options).policy
         try:
-            # The log may supply rewards that the source lacks.
-            return planning.plan(mdp.with_kernel(fit.source.kernel), **options).policy
+            return planning.plan(source, **options).policy
         except UnboundedError:
             return None
     try:

@@ -4,6 +4,8 @@ At discount 1 a graph search first finds the closed classes. One whose rewards a
 every state that can reach it worth ±∞, and a possible endless loss counts for more than an endless gain.
 """
 
+from contextlib import suppress
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -24,6 +26,8 @@ _ACCURACY, _ROUNDING = 1e-7, 1e-14
 # Past this many states the draws are few, and their own noise dwarfs what is left after cutting the residual so far.
 LARGE, _CUT = 20_000, 3e-3
 _MOST_ROUNDS = 30
+# Up to this many states one dense solve is quicker than the planner's setting up.
+_DENSE = 200
 
 
 def values(chain: csr_array, rewards: Floats, discount: float, start: Floats, is_near: bool = False) -> Floats:
@@ -38,6 +42,21 @@ def values(chain: csr_array, rewards: Floats, discount: float, start: Floats, is
     totals = _solve(onward, rewards, _ALMOST_ONE, start * going_on, _ROUNDING)
     signs += np.sign(totals) * (np.abs(totals) > ENDLESS * np.abs(rewards).max())
     return np.where(signs == 0, totals, np.copysign(np.inf, signs))
+
+
+def common_gain(chain: csr_array, rewards: Floats, tolerance: float) -> tuple[Floats, Floats] | None:
+    """The long-run means g and a bias h, if the chain is small and r + P·h − h proves g to be the same everywhere."""
+    if len(rewards) > _DENSE or not np.diff(chain.indptr).all():
+        return None
+    system = np.eye(len(rewards)) - chain.toarray()
+    # With the first state's bias as g, the equations g + h = r + P·h have one solution.
+    system[:, 0] += 1
+    with suppress(np.linalg.LinAlgError):
+        bias = np.linalg.solve(system, rewards)
+        gains = rewards + chain @ bias - bias
+        if np.ptp(gains) + _ROUNDING * np.abs(bias).max() <= tolerance:
+            return gains, bias
+    return None
 
 
 def visits(chain: csr_array, initial: Floats, discount: float) -> Floats:

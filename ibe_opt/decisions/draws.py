@@ -80,6 +80,17 @@ class Draws:
         self._kept = kept
 
 
+def model_and_draws(fit: Any, draws: int | Draws | None, seed: Any) -> tuple[MDP, Draws | None]:
+    """From an estimate or a model. Only a `pooled` estimate has draws, and `draws=0` wants none."""
+    if not isinstance(fit, Estimate | MDP):
+        raise InputError(f"`fit` is of type {type(fit).__name__}. Give the result of ibe.estimate, or an MDP.")
+    if isinstance(fit, MDP):
+        return fit, None
+    if isinstance(draws, Draws):
+        return fit.mdp, draws
+    return fit.mdp, None if draws == 0 or fit.method != "pooled" else Draws(fit, draws, seed, keep=False)
+
+
 def mean_rewards(model: MDP, measure: MDP) -> Floats:
     """(S·A,): the rewards of `measure`, averaged by a draw on the same entries. Looking each one up again is slow."""
     if measure.rewards.depend_on_pair_alone:

@@ -5,6 +5,7 @@ That matters most where the evidence is weak. So a gain that lies z standard dev
 1 − 0.6/(1 + z²), and intervals are widened. These numbers were fitted on the tuned transfers of docs/decisions.md.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,16 +99,23 @@ def transition_intervals(draws: Draws, confidence: float) -> tuple[Floats, Float
     """The ends for each entry of the estimate's kernel."""
     kernel, count = draws.fit.mdp.kernel, draws.count
     rows = (entries.values_on(kernel, model.kernel) for model, _ in draws.each("Bounding each transition"))
-    if _has_tails(count, confidence) and draws.are_kept:
+    return share_intervals(kernel.data, rows, count, confidence, draws.are_kept)
+
+
+def share_intervals(
+    shares: Floats, rows: Iterable[Floats], count: int, confidence: float, can_keep: bool
+) -> tuple[Floats, Floats]:
+    """The ends for each of `shares`, from `count` draws of them all. Unless it `can_keep` those, it holds one."""
+    if _has_tails(count, confidence) and can_keep:
         low, high = _ends(np.array(list(rows)), confidence)
     else:
         # On this scale a share's spread hardly depends on its size.
-        middle, squares = np.arcsin(np.sqrt(kernel.data.clip(0, 1))), np.zeros(kernel.nnz)
+        middle, squares = np.arcsin(np.sqrt(shares.clip(0, 1))), np.zeros(shares.shape)
         for row in rows:
             squares += (np.arcsin(np.sqrt(row.clip(0, 1))) - middle) ** 2
         reach = stdtrit(count, (1 + confidence) / 2) * np.sqrt(squares / count)
         low, high = (np.sin(np.clip(middle + side * reach, 0, np.pi / 2)) ** 2 for side in (-1, 1))
-    return np.minimum(low, kernel.data), np.maximum(high, kernel.data)
+    return np.minimum(low, shares), np.maximum(high, shares)
 
 
 def _has_tails(count: int, confidence: float) -> bool:

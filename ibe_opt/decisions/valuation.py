@@ -10,7 +10,7 @@ import numpy as np
 
 from ibe_opt.arrays import Floats
 from ibe_opt.decisions.draws import Draws, mean_rewards
-from ibe_opt.decisions.following import Follower, at_initial, flows
+from ibe_opt.decisions.following import Follower, at_initial
 from ibe_opt.mdp import MDP
 
 # Two values within this share of each other differ by numerical error.
@@ -33,17 +33,16 @@ def in_draws(
     values = np.zeros((draws.count, len(policies), len(measures)))
     for found, (model, own) in zip(values, draws.each("Valuing each policy"), strict=True):
         rewards = np.array([own if by is draws.fit.mdp else mean_rewards(model, by) for by in measures])
-        for number, policy in enumerate(policies):
+        for number, row in enumerate(followers):
             watcher = None if number else watch
             if mdp.horizon is None or watcher:
                 watchers = [watcher] + [None] * (len(measures) - 1)
-                found[number] = [
-                    _value(model, *each) for each in zip(followers[number], rewards, watchers, strict=True)
-                ]
+                found[number] = [_value(model, *each) for each in zip(row, rewards, watchers, strict=True)]
             else:
                 # One pass forwards serves every measure.
-                for step, (taken, _) in enumerate(flows(model, policy, mdp.horizon)):
-                    found[number] += discounts**step * (rewards @ taken)
+                paid = rewards[:, row[0].pairs]
+                for step, (taken, _) in enumerate(row[0].flows(model, mdp.horizon)):
+                    found[number] += discounts**step * (paid @ taken)
     return np.moveaxis(values * [measure.sign for measure in measures] + 0.0, 0, -1)
 
 

@@ -116,4 +116,4 @@ def test_a_column_can_be_done_without_but_not_mapped_twice(tmp_path):
     arguments = ("evaluate", gamble(tmp_path), *policy(tmp_path, ("start", "risky")), *logged)
     assert "ward" in run(*arguments, status=2).stderr
     assert run_json(*arguments, "--columns", "terminated=")["truncated"] == 0
-    assert "Keep one" in run(*arguments, "--columns", "step=ward", "--columns", "step=step", status=2).stderr
+    assert "several headers" in run(*arguments, "--columns", "step=ward", "--columns", "step=step", status=2).stderr
