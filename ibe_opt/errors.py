@@ -1,10 +1,16 @@
 """The errors that a user can cause. Each says where, what, and what to do."""
 
 import importlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import cached_property
+from itertools import islice
 from numbers import Real
 from types import ModuleType
+
+# Of the mistakes of one kind in one file, the others are only counted.
+MOST_LISTED = 20
 
 
 class IbeOptError(Exception):
@@ -14,13 +20,31 @@ class IbeOptError(Exception):
 class InputError(IbeOptError, ValueError):
     """A model, log, case or argument is wrong. The command line exits with status 2."""
 
+    @cached_property
+    def problems(self) -> list[str]:
+        """A message for each mistake that the error reports."""
+        return [str(self)]
+
+    @staticmethod
+    def of(problems: Iterable[str]) -> "InputError":
+        """One error for several mistakes."""
+        distinct = list(dict.fromkeys(problems))
+        error = InputError("\n".join(distinct))
+        error.problems = distinct
+        return error
+
 
 class RowError(InputError):
-    """A mistake in one row of the kernel. Readers use `pair` to add the file and line."""
+    """A mistake in the kernel's row `pair`, or in none if that is -1, and `more` such messages with their rows."""
 
-    def __init__(self, message: str, pair: int = -1) -> None:
-        super().__init__(message)
-        self.pair = pair
+    def __init__(self, message: str, pair: int = -1, more: Sequence[tuple[str, int]] = ()) -> None:
+        self.rows = [(message, pair), *more]
+        self.problems = [text for text, _ in self.rows]
+        super().__init__("\n".join(self.problems))
+
+    def located(self, locate: Callable[[int], str]) -> InputError:
+        """The same mistakes, each with the file and line of its row."""
+        return InputError.of(text if pair < 0 else f"{locate(pair)}: {text}" for text, pair in self.rows)
 
 
 class InfeasibleError(InputError):
@@ -41,6 +65,35 @@ class MissingExtraError(InputError):
 
 class SolverError(IbeOptError, RuntimeError):
     """A solver failed or did not converge. The command line exits with status 1."""
+
+
+def problems_of(*checks: Callable[[], object]) -> list[str]:
+    """Run every check, and collect the mistakes that they raise."""
+    problems: list[str] = []
+    for check in checks:
+        try:
+            check()
+        except InputError as error:
+            problems += error.problems
+    return problems
+
+
+@contextmanager
+def also_checking(*checks: Callable[[], object]) -> Iterator[None]:
+    """If the block finds a mistake, run `checks` too, and report all that they find with it."""
+    try:
+        yield
+    except InputError as error:
+        problems = error.problems + problems_of(*checks)
+        if set(problems) == set(error.problems):
+            raise
+        raise InputError.of(problems) from error
+
+
+def in_words(items: Iterable[str], count: int, most: int = MOST_LISTED) -> str:
+    """The first of `count` items, as in "x, y and z" or "x, y and 7 more"."""
+    shown = [*islice(items, most), *[f"{count - most:,} more"] * (count > most)]
+    return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
 
 
 def suggestion(word: str, valid: Collection[str]) -> str:

@@ -1,7 +1,10 @@
 """Reads the model or log that a case's `source`, `truth` or `target` names."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -16,8 +19,11 @@ from ibe_opt.data.panels.step import Step
 from ibe_opt.data.parsed_model import IfPresent, ParsedModel
 from ibe_opt.data.transition_rows import TransitionRows, read_log_rows
 from ibe_opt.environments.environment import Grid
-from ibe_opt.errors import InputError, check_choice
+from ibe_opt.errors import InputError, also_checking, check_choice, suggestion
 from ibe_opt.mdp import MDP
+
+if TYPE_CHECKING:
+    from ibe_opt.data.matrix_files import Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +86,11 @@ def read_model(keys: schema.Model, setting: Setting, inputs: Inputs, like: Descr
 
 
 def read_log(keys: schema.OneKind, inputs: Inputs) -> TransitionRows:
+    if keys.counts is not None:
+        from ibe_opt.data.matrices import rows_from_counts
+
+        has_actions = not isinstance(keys.counts, str) or not isinstance(keys.sheet, str | None)
+        return rows_from_counts(_matrices(keys, keys.counts, inputs), has_actions=has_actions)
     return read_log_rows(inputs.path(str(keys.log)), missing=keys.missing, **keys.options)
 
 
@@ -97,6 +108,15 @@ def read_visits(
     return panel
 
 
+def panel_keys(settings: Mapping[str, Any], folder: Path, path: Path) -> dict[str, Any]:
+    """The keys with which a case reads the panel at `path`, for `read_episodes`. Empty if it names no such panel."""
+    for keys in filter(None, map(settings.get, ("target", "source", "truth"))):
+        if keys.get("panel") and (folder / keys["panel"]).resolve() == path.resolve():
+            names = ("columns", "where", "encoding", "decimal", "sheet", "missing", "step", "ends", "date_format")
+            return {name: keys[name] for name in names if keys.get(name) is not None}
+    return {}
+
+
 def _from_whole_file(keys: schema.Model, inputs: Inputs) -> Described:
     if keys.arrays is not None:
         from ibe_opt.data.archives import read_arrays
@@ -109,12 +129,30 @@ def _from_whole_file(keys: schema.Model, inputs: Inputs) -> Described:
         inputs.files.extend(model.paths)
         parsed = replace(model.parsed, minimises=bool(keys.minimise))
         return Described(parsed, model.features, model.feature_names, bounds=model.bounds)
-    from ibe_opt.data.matrices import read_matrices
+    from ibe_opt.data.matrices import model_from_matrices
 
-    given: Any = [keys.matrix] if isinstance(keys.matrix, str) else keys.matrix
-    named = given.items() if isinstance(given, dict) else enumerate(given)
-    paths = {str(action): inputs.path(name) for action, name in named}
-    return Described(read_matrices(paths, encoding=keys.encoding, decimal=keys.decimal))
+    return Described(model_from_matrices(_matrices(keys, keys.matrix if keys.counts is None else keys.counts, inputs)))
+
+
+def _matrices(keys: schema.OneKind, given: Any, inputs: Inputs) -> dict[str, "Matrix"]:
+    """Each action's matrix. A list of files numbers the actions, and a list of one workbook's sheets names them."""
+    from ibe_opt.data.matrix_files import read_matrix
+
+    sheets: Any = dict(zip(keys.sheet, keys.sheet, strict=True)) if isinstance(keys.sheet, list) else keys.sheet
+    if isinstance(given, str):
+        given = dict.fromkeys(sheets if isinstance(sheets, dict) else ["0"], given)
+    names = given if isinstance(given, dict) else {str(action): name for action, name in enumerate(given)}
+    if not names:
+        raise InputError(f"`{keys.kind}` names no file or sheet. Give one, or one for each action.")
+    sheets = sheets if isinstance(sheets, dict) else dict.fromkeys(names, sheets)
+    if stray := [action for action in sheets if action not in names]:
+        raise InputError(f"`sheet` names the action {stray[0]!r}, which has no file. {suggestion(stray[0], names)}")
+    options: Any = {"counts": keys.counts is not None, "encoding": keys.encoding, "decimal": keys.decimal}
+    reads = {
+        action: partial(read_matrix, inputs.path(name), sheets.get(action), **options) for action, name in names.items()
+    }
+    with also_checking(*reads.values()):
+        return {action: read() for action, read in reads.items()}
 
 
 def _check_numbering(truth: Described, source: Described, name: str) -> None:

@@ -17,10 +17,15 @@ from ibe_opt.case.fields import expanded
 from ibe_opt.case.inputs import Inputs
 from ibe_opt.case.loading import build_case
 from ibe_opt.case.overrides import Overrides, with_overrides
-from ibe_opt.data.headers import SYNONYMS, header_key, resembles, spellings
-from ibe_opt.data.opening import open_table
+from ibe_opt.data.headers import SYNONYMS, header_key, headers_for, resembles, spellings
+from ibe_opt.data.matrix_files import read_matrix
+from ibe_opt.data.opening import Opened, open_table
+from ibe_opt.data.panels.wide import visit_columns
 from ibe_opt.data.reading import read_table
+from ibe_opt.data.transitions import run_starts
 from ibe_opt.errors import InputError
+from ibe_opt.parts.spelling import positions
+from ibe_opt.parts.totals import RESCALED, usual_total
 
 _COMMENTS = {
     "source": "The model of the related environment. Paths start at this file's folder.",
@@ -61,26 +66,66 @@ def _section(key: str, path: Path, folder: Path, stated: Mapping[str, Any]) -> d
     name = Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
     if not {"table", "log"} & set(section := expanded(name, key)):
         return section
-    encoding = stated.get("encoding")
-    opened = open_table(path, ("state", "next_state"), encoding=encoding)
+    opening = {option: stated.get(option) for option in ("encoding", "decimal", "sheet")}
+    if sheets := _several(opening["sheet"]):
+        return {_matrix_kind(key, path, opening | {"sheet": sheets[0]}) or "matrix": name}
+    opened = open_table(path, ("state", "next_state"), **opening)
     headers = {header_key(header): header for header in opened.header}
-    found = {ours: _header(ours, headers) for ours in (*SYNONYMS, "cost")}
+    found: dict[str, Any] = {ours: _header(ours, headers) for ours in (*SYNONYMS, "cost")}
+    if not (found["state"] and found["next_state"]) and (twins := _twins(headers)):
+        found["state"], found["next_state"] = (
+            list(side) if len(twins) > 1 else side[0] for side in zip(*twins, strict=True)
+        )
     columns = {ours: header for ours, header in (found | dict(stated.get("columns") or {})).items() if header}
     if {"state", "next_state"} <= set(columns):
         kind = "table" if key == "source" and "probability" in columns else "log"
         ours = ("state", "action", "next_state", "probability" if kind == "table" else "count", "reward", "cost")
     elif {"state", "time"} <= set(columns):
         kind, ours = "panel", ("id", "time", "state", "action", "reward", "cost")
-        columns["id"] = columns.get("id") or headers.get("id") or _id_column(path, columns, encoding)
+        columns["id"] = columns.get("id") or headers.get("id") or _id_column(opened, columns)
+    elif matrix := _matrix_kind(key, path, opening):
+        return {matrix: name}
+    elif visit_columns(opened.header, stated.get("columns") or {}):
+        return {"panel": name}
     elif key == "source" and sum(name in columns for name in ("state", "action", "next_state", "probability")) < 2:
-        return {"matrix": name}
+        return {"matrix": name}  # Building the case says what is wrong with it.
     else:
         raise InputError(
-            f"{path} has neither the columns state and next_state, nor id, time and state. Its header is "
+            f"{path} has neither the columns state and next_state, nor time and state. Its header is "
             f"{', '.join(headers.values())}. Name them, as in `--set {key}.columns.next_state=HEADER`."
         )
     guessed = {name: columns[name] for name in ours if name in columns and not _is_ours(name, columns[name])}
     return {kind: name} | ({"columns": guessed} if guessed else {})
+
+
+def _matrix_kind(key: str, path: Path, opening: Mapping[str, Any]) -> str | None:
+    """`matrix` or `counts`, if the file is a matrix whose two sides have much the same labels."""
+    try:
+        matrix = read_matrix(path, **opening)
+    except InputError:
+        return None
+    if np.mean(positions(matrix.rows, matrix.columns) >= 0) < 0.5 or not matrix.values.any():
+        return None
+    totals = matrix.values.sum(axis=1)
+    are_shares = np.abs(totals[totals > 0] / usual_total(totals[totals > 0]) - 1) <= RESCALED
+    are_whole = not (matrix.values % 1 > 0).any() and not are_shares.all()
+    return "counts" if key == "target" or are_whole else "matrix"
+
+
+def _several(sheets: Any) -> list[str]:
+    """The sheets, if there is one for each action."""
+    return list(sheets.values() if isinstance(sheets, Mapping) else sheets if isinstance(sheets, list) else ())
+
+
+def _twins(headers: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Headers such as `north` and `next_north`, or `east` and `east2`, of which a state and the next may consist."""
+    pairs = (
+        (header, headers.get(form.format(key)))
+        for key, header in headers.items()
+        for form in ("next{}", "{}next", "new{}", "{}2", "{}'")
+        if key[-1:].isalpha() and f"{key}3" not in headers and not resembles(header, "action")
+    )
+    return [(header, twin) for header, twin in pairs if twin]
 
 
 def _is_ours(name: str, header: str) -> bool:
@@ -92,17 +137,20 @@ def _header(name: str, headers: Mapping[str, str]) -> str | None:
     return next(chain(usual, (header for header in headers.values() if resembles(header, name))), None)
 
 
-def _id_column(path: Path, columns: Mapping[str, str], encoding: str | None) -> str:
-    """Of the columns within which no time repeats, the one with the fewest values."""
-    table = read_table(path, ("time",), others=True, columns={"time": columns["time"]}, encoding=encoding)
+def _id_column(opened: Opened, columns: Mapping[str, Any]) -> str | None:
+    """Of the columns within which no time repeats, the one with the fewest values. None for a single series."""
+    table = read_table(opened, ("time",), others=True, columns={"time": columns["time"]})
     times, fitting = table.coded("time"), {}
-    for name in set(table.cells) - {"time", *columns.values()}:
+    named = {header for name in columns for header in headers_for(name, columns)}
+    for name in set(table.cells) - {"time", *named}:
         ids = table.coded(name)
-        if len(np.unique(ids.codes.astype(np.int64) * len(times.texts) + times.codes)) == len(table):
+        # An id has its rows together, if no time repeats to show it.
+        is_id = len(times.texts) < len(table) or len(run_starts(ids.codes)) == len(ids.texts) <= len(table) / 2
+        if is_id and len(np.unique(ids.codes.astype(np.int64) * len(times.texts) + times.codes)) == len(table):
             fitting[name] = len(ids.texts)
-    if not fitting:
-        raise InputError(f"{path}: no column tells the series apart. Add an `id` column, with one row an id and time.")
-    return min(sorted(fitting), key=fitting.__getitem__)
+    if not fitting and len(times.texts) < len(table):
+        raise InputError(f"{table.name}: no column tells the series apart. Add an `id`, with one row an id and time.")
+    return min(sorted(fitting), key=fitting.__getitem__, default=None)
 
 
 def _dead_ends(source: Any, folder: Path) -> list[str]:

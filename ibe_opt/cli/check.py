@@ -28,7 +28,7 @@ def command(request: options.Request, as_json: bool) -> None:
     try:
         run = request.load()
     except InputError as error:
-        problems = error.problems if isinstance(error, CaseError) else [str(error)]
+        problems = error.problems
         if as_json:
             terminal.show_json({"problems": problems})
     else:

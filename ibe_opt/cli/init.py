@@ -12,7 +12,7 @@ from ibe_opt.cli import options, terminal
 
 @click.command()
 @click.option("--source", type=options.FILE, help="The related model: a table, matrix, log, panel, .npz or .tra.")
-@click.option("--target", type=options.FILE, help="The log or panel from the environment to plan for.")
+@click.option("--target", type=options.FILE, help="The log, panel or counts from the environment to plan for.")
 @click.option("--example", metavar="NAME", help="Copy a case that comes with ibe-opt, with the files that it needs.")
 @click.option("--list", "list_examples", is_flag=True, help="List the examples.")
 @click.option("--schema", is_flag=True, help="Print the case file's JSON Schema, for editors.")
@@ -67,7 +67,7 @@ def _start(source: Path, target: Path | None, out: Path, overrides: Sequence[str
     except InputError as error:
         raise InputError(
             f"{error}\nNo case was written. Correct the file, or add a key with --set, as in "
-            "`--set source.encoding=cp1252`, `--set target.step=1y` or `--set target.where.site=north`."
+            "`--set source.sheet=NAME`, `--set target.step=1y` or `--set target.where.site=north`."
         ) from error
     write_new(out, text.encode())
     terminal.tell_notes(notes)

@@ -14,13 +14,13 @@ from scipy import sparse
 from ibe_opt import entries, limits
 from ibe_opt.data import files
 from ibe_opt.data.parsed_model import ParsedModel
-from ibe_opt.errors import InputError, suggestion
+from ibe_opt.errors import InputError
 from ibe_opt.parts import layouts
 from ibe_opt.parts.labels import Index, Labels
 from ibe_opt.parts.rewards import Rewards
 from ibe_opt.parts.validation import as_initial, as_terminal
 
-_NAMES = ("kernel", "rewards", "costs", "initial", "terminal", "states", "actions")
+_NAMES = ("kernel", "rewards", "costs", "initial", "terminal", "states", "actions", "s_indices", "a_indices")
 # The parts of a sparse (S·A, S) kernel, as scipy.sparse.save_npz names them.
 _SPARSE = ("data", "indices", "indptr", "shape", "format", "_is_array")
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, OSError, EOFError, ValueError, RuntimeError)
@@ -29,6 +29,7 @@ _UNREADABLE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, OSError, EOF
 def read_arrays(path: Path, layout: layouts.Layout | None = None) -> ParsedModel:
     """`kernel`, and optionally `rewards` or `costs`, `initial`, `terminal`, `states` and `actions`."""
     files.check_file(path)
+    files.check_format(path)
     try:
         arrays, unused = _load(path)
         notes = (f"{path}: arrays that are not used: {', '.join(unused)}.",) if unused else ()
@@ -43,7 +44,10 @@ def _load(path: Path) -> tuple[dict[str, Any], list[str]]:
     with zipfile.ZipFile(path) as archive:
         members = {member.removesuffix(".npy"): member for member in archive.namelist()}
         if "kernel" not in members and not set(_SPARSE[:4]) <= set(members):
-            raise InputError(f"there is no array `kernel`. {suggestion('kernel', members)} Save it under that name.")
+            raise InputError(
+                f"there is no array `kernel`, only {', '.join(list(members)[:12]) or 'none'}. Save the probabilities "
+                "under that name, as in numpy.savez(path, kernel=P, rewards=R)."
+            )
         wanted = [name for name in members if name in _NAMES or (name in _SPARSE and "kernel" not in members)]
         for name in (name for name in members if name not in wanted):
             if near := get_close_matches(name.lower(), [ours for ours in _NAMES if ours not in members], 1, 0.85):
@@ -75,6 +79,11 @@ def _check_header(name: str, file: Any, stored: int) -> None:
 
 def _model(arrays: dict[str, Any], layout: layouts.Layout | None, path: Path, notes: tuple[str, ...]) -> ParsedModel:
     given = arrays["kernel"] if "kernel" in arrays else _sparse_kernel(arrays)
+    name = "costs" if "costs" in arrays else "rewards"
+    stated = arrays.get(name)
+    if "s_indices" in arrays or "a_indices" in arrays:
+        given, stated = layouts.from_pairs(given, arrays.get("s_indices"), arrays.get("a_indices"), stated)
+        layout = "state_first"
     kernel = entries.as_matrix("kernel", layouts.kernel_by_state(given, layout, None))
     sizes = {"state": kernel.shape[1], "action": kernel.shape[0] // kernel.shape[1]}
     limits.check_model_size(*sizes.values())
@@ -84,17 +93,19 @@ def _model(arrays: dict[str, Any], layout: layouts.Layout | None, path: Path, no
     numbered = [arrays[name].dtype.kind in "iuf" for name in ("states", "terminal") if name in arrays]
     if numbered == [True, True] and not np.array_equal(arrays["states"], np.arange(len(states))):
         raise InputError("`terminal` may hold indices or the numbers in `states`. Save it as booleans, or as text.")
-    name = "costs" if "costs" in arrays else "rewards"
-    rewards = layouts.rewards_by_state(name, arrays[name], layout, states, actions) if name in arrays else None
+    rewards = None if stated is None else layouts.rewards_by_state(name, stated, layout, states, actions)
+    terminal = as_terminal(_terminal(arrays["terminal"], len(states)) if "terminal" in arrays else None, states)
+    paid = Rewards() if rewards is None else Rewards.from_array(name, rewards, kernel)
+    kernel, paid, dropped = layouts.without_absent_rows(kernel, paid, name == "costs", terminal)
     parsed = ParsedModel(
         kernel,
         states,
         actions,
-        None if rewards is None else Rewards.from_array(name, rewards, kernel),
+        None if rewards is None else paid,
         minimises="costs" in arrays,
         initial=as_initial(arrays["initial"], states) if "initial" in arrays else None,
-        terminal=as_terminal(_terminal(arrays["terminal"], len(states)), states) if "terminal" in arrays else None,
-        notes=notes,
+        terminal=terminal,
+        notes=notes + dropped,
         locate=lambda pair: str(path),
     )
     # Files come from other tools, and nothing in a cube shows which axis is which.

@@ -10,11 +10,11 @@ from scipy.sparse import csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Floats
 from ibe_opt.data import unused
-from ibe_opt.data.keyed import KEYS, Keyed
+from ibe_opt.data.keyed import KEYS, Keyed, key_checks
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.table import Table
 from ibe_opt.data.transitions import stated_entries
-from ibe_opt.errors import InputError
+from ibe_opt.errors import InputError, also_checking
 from ibe_opt.parts.labels import Index, Labels
 
 if TYPE_CHECKING:
@@ -66,7 +66,8 @@ def read_by_feature(source: Any, mdp: MDP, features: Labels, *, notes: list[str]
 def _keyed(table: Table, column: str, mdp: MDP, *, by_transition: bool, needs_key: bool = True) -> Keyed:
     if "next_state" in table and not by_transition:
         raise InputError(f"{table.name} has a `next_state` column, but `{column}` is by state and action. Remove it.")
-    values = table.numbers(column, empty=True, infinite=True, negative=False)
+    with also_checking(*key_checks(table, mdp.states, mdp.actions)):
+        values = table.numbers(column, empty=True, infinite=True, negative=False)
     return Keyed.of(table, column, values, mdp.states, mdp.actions, needs_key=needs_key)
 
 
@@ -86,8 +87,9 @@ def read_graph(source: Any, states: Labels, *, directed: bool, notes: list[str],
     notes += table.notes
     if not len(table):
         raise InputError(f"{table.name} has no edges, so no probability could move. Add rows of state and next_state.")
-    weights = table.numbers("weight", negative=False) if "weight" in table else np.ones(len(table))
-    tails, heads = (table.indices(column, states).tolist() for column in ("state", "next_state"))
+    with also_checking(*key_checks(table, states, states)):
+        weights = table.numbers("weight", negative=False) if "weight" in table else np.ones(len(table))
+        tails, heads = (table.indices(column, states).tolist() for column in ("state", "next_state"))
     graph = nx.MultiDiGraph() if directed else nx.MultiGraph()
     graph.add_nodes_from(map(Index, range(len(states))))
     graph.add_weighted_edges_from(zip(tails, heads, weights.tolist(), strict=True))

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
 from ibe_opt import limits
-from ibe_opt.data import arrow, files
+from ibe_opt.data import arrow, files, workbooks
 from ibe_opt.data.numbers import Notation
-from ibe_opt.errors import InputError
+from ibe_opt.errors import MOST_LISTED, InputError, also_checking
 
 Bytes = NDArray[np.uint8]
-DELIMITERS = ("\t", ";", "|", ",", " ")
+_DELIMITERS = ("\t", ";", "|", ",", " ")
 # The header is looked for this far into a file.
 _HEAD_LINES, _HEAD_BYTES = 100, 1 << 20
 _NARROW, _BLOCK_BYTES = 32, 1 << 19
@@ -37,12 +37,20 @@ def is_comment(line: str) -> bool:
 
 
 class TextFile:
-    """A file's bytes, and its first lines as text."""
+    """A file's bytes, or those of a workbook's sheet as text, and its first lines."""
 
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
-        if path.suffix.lower() in (".xlsx", ".xls", ".xlsm", ".ods", ".numbers"):
-            raise InputError(f"{path} is a workbook. Save the sheet as CSV, and give that file.")
-        self.path, self.content = path, files.utf8_content(path, encoding)
+    def __init__(
+        self, path: Path, encoding: str | None = None, decimal: str | None = None, sheet: str | None = None
+    ) -> None:
+        self.content: files.Content
+        self.delimiters: Sequence[str]
+        if workbooks.is_workbook(path):
+            read = workbooks.read_sheet(path, sheet, decimal)
+            self.name, self.content, self.decimal = f"{path}, sheet {read.name}", read.content, decimal or read.decimal
+            self.delimiters, self._unit = "\t", "row"
+        else:
+            self.name, self.content, self.decimal = str(path), files.utf8_content(path, encoding), decimal
+            self.delimiters, self._unit = _DELIMITERS, "line"
         lines = self.content[:_HEAD_BYTES].splitlines(keepends=True)
         self.raw_head = (lines if len(self.content) <= _HEAD_BYTES else lines[:-1] or lines)[:_HEAD_LINES]
         try:
@@ -51,6 +59,10 @@ class TextFile:
             raise files.not_text(path) from error
         if any("\0" in line for line in self.head):
             raise files.not_text(path)
+
+    def place(self, line: int) -> str:
+        """A line from 1, to open a message."""
+        return f"{self.name}, {self._unit} {line}"
 
     def record(self, line: int, delimiter: str) -> tuple[list[str], int]:
         """The cells of the record that starts on a line of `head`, and the line after it."""
@@ -63,16 +75,21 @@ class TextFile:
 
 @dataclass(frozen=True)
 class Body:
-    """The records of `file` from line `first`, counted from 0, each of `width` cells."""
+    """The records of `file` from line `first`, counted from 0, each of `width` cells.
+
+    A line with too many cells is an error. If the body `is_lenient`, it is read as empty, and noted in `malformed`.
+    """
 
     file: TextFile
     delimiter: str
     first: int
     width: int
+    is_lenient: bool = False
+    malformed: dict[int, str] = field(default_factory=dict)
 
     def columns(self, wanted: Sequence[int], whole: bool = True) -> list[arrow.Column]:
         """Some columns as text, with a row for each record, empty ones too: of the `whole` file, or of its start."""
-        path, advice = self.file.path, "Check the delimiter, or write a long table."
+        path, advice = self.file.name, "Check the delimiter, or write a long table."
         limits.check_size(f"Columns in {path}", self.width, limits.MAX_TABLE_COLUMNS, advice)
         text = self._text if whole else self._beginning()
         if not len(text):
@@ -87,14 +104,31 @@ class Body:
             with suppress(pa.ArrowInvalid):
                 return self._parsed(text, wanted, quoted)
         regular = io.StringIO()
-        csv.writer(regular, delimiter=self.delimiter).writerows(cells for _, cells in self._records(text))
+        with also_checking(self.check_lines):
+            csv.writer(regular, delimiter=self.delimiter).writerows(cells for _, cells in self._records(text))
+        if (
+            not self.is_lenient
+            or len(self.malformed) > MOST_LISTED
+            or not regular.getvalue().strip(f'{self.delimiter}"\r\n')
+        ):
+            self.check_lines()
         try:
             return self._parsed(regular.getvalue().encode(), wanted, quoted=True)
         except pa.ArrowInvalid as error:
             raise InputError(f"{path} cannot be read as a table: {str(error)[:200]}") from error
 
-    def notation(self, decimal: str | None) -> Notation:
-        return Notation.of(chain.from_iterable(record[:100] for record in self.head()), self.delimiter, decimal)
+    def check_lines(self) -> None:
+        """Refuse the malformed lines that have been met."""
+        problems = [f"{self.file.place(line)}: {text}" for line, text in islice(self.malformed.items(), MOST_LISTED)]
+        if (more := len(self.malformed) - MOST_LISTED) > 0:
+            problems.append(f"{self.file.name}: {more:,} more lines have too many cells.")
+        if problems:
+            raise InputError.of(problems)
+
+    @property
+    def notation(self) -> Notation:
+        cells = chain.from_iterable(record[:100] for record in self.head())
+        return Notation.of(cells, self.delimiter, self.file.decimal)
 
     def head(self) -> Iterator[list[str]]:
         """The cells of the first records."""
@@ -102,11 +136,15 @@ class Body:
 
     def locate(self, record: int) -> str:
         """The file and line on which a record starts."""
-        line = self.first + record + 1
-        if self._holds('"'):
-            with suppress(InputError, StopIteration):
-                line = next(islice(self._records(self._text), record, None))[0]
-        return f"{self.file.path}, line {line}"
+        lines, later = self._lines
+        with suppress(InputError):
+            lines.extend(islice(later, max(record + 1 - len(lines), 0)))
+        return self.file.place(lines[record] if record < len(lines) else self.first + record + 1)
+
+    @cached_property
+    def _lines(self) -> tuple[list[int], Iterator[int]]:
+        """The lines of the first records, and those of the others. Only a quoted cell can span lines."""
+        return [], (line for line, _ in (self._records(self._text) if self._holds('"') else ()))
 
     @cached_property
     def _start(self) -> int:
@@ -146,7 +184,7 @@ class Body:
         lines = self._without_gaps(lines) if self.delimiter == " " else lines
         # A last line of our own comes through as a record, unless a quote is left open.
         reader = csv.reader(chain(lines, [_LAST]), delimiter=self.delimiter, skipinitialspace=True)
-        line, problem = self.first + 1, "a quote is never closed. Close it, or remove it."
+        line = self.first + 1
         try:
             for cells in reader:
                 if cells == [_LAST]:
@@ -154,16 +192,18 @@ class Body:
                 if cells and _LAST in cells[-1]:
                     break
                 if len(cells) > self.width and "".join(cells[self.width :]).strip():
-                    problem = f"there are {len(cells)} cells where {self.width} are expected."
-                    problem += f" Put quotes around a cell that holds {self.delimiter!r}."
-                    break
+                    self.malformed[line] = (
+                        f"there are {len(cells)} cells where {self.width} are expected. "
+                        f"Put quotes around a cell that holds {self.delimiter!r}."
+                    )
+                    cells = []
                 yield line, cells[: self.width] + [""] * (self.width - len(cells))
                 line = self.first + reader.line_num + 1
         except UnicodeError as error:
-            raise files.not_text(self.file.path) from error
+            raise files.not_text(self.file.name) from error
         except csv.Error:
             pass  # A cell too long for the parser has run on from an open quote.
-        raise InputError(f"{self.file.path}, line {line}: {problem}")
+        raise InputError(f"{self.file.place(line)}: a quote is never closed. Close it, or remove it.")
 
     def _without_gaps(self, lines: Iterator[str]) -> Iterator[str]:
         """Spaces hide an empty cell, so a short line may only lack cells at its end."""
@@ -175,7 +215,7 @@ class Body:
             # Under a header that is aligned with it, a line may stop before the next column starts.
             if count < self.width and (len(starts) != self.width or len(text) > starts[count]):
                 raise InputError(
-                    f"{self.file.path}, line {number}: there are {count} cells where {self.width} are expected, "
+                    f"{self.file.place(number)}: there are {count} cells where {self.width} are expected, "
                     'and spaces do not show which is empty. Write "" in its place, or use commas.'
                 )
             yield line

@@ -10,6 +10,32 @@ from ibe_opt import limits
 from ibe_opt.errors import InputError, suggestion
 
 Content = bytes | mmap.mmap
+# Suffixes that people bring and that we do not read: what the file is, and what to do.
+_UNREAD = {
+    ".dta": "a Stata file. Write it as CSV with Stata's `export delimited`",
+    ".sav .zsav .por": "an SPSS file. Save it as CSV in SPSS",
+    ".sas7bdat .xpt": "a SAS file. Write it as CSV with `proc export`",
+    ".rds .rda .rdata": "an R file. Load it in R, and write the table with `write.csv`",
+    ".mat": "a MATLAB file. Write each matrix as CSV with `writematrix`",
+    ".numbers": "an Apple Numbers file. Export it to Excel or CSV",
+    ".trex": "a TreeAge model. Export its transition probabilities to Excel or CSV",
+    ".drn": "in Storm's DRN format. Write its transitions as a `.tra` file, or as a table",
+    ".jani": "a JANI model. Build it with a model checker, and export its transitions as a `.tra` file",
+    ".pm .nm .sm .prism": "in PRISM's language. Have PRISM export its transitions as a `.tra` file",
+    ".json .jsonl .ndjson": "JSON. Write it as CSV, such as with pandas' `read_json` and `to_csv`",
+    ".h5 .hdf5": "an HDF5 file. Write its table as CSV or Parquet",
+    ".feather .arrow": "an Arrow file. Write it as Parquet or CSV",
+    ".pkl .pickle": "a Python pickle, which could run code. Write its table as CSV, or its arrays with `numpy.savez`",
+    ".npy": "one NumPy array. Save it with `numpy.savez(path, kernel=array)`, and give that as `arrays`",
+    ".db .sqlite .sqlite3 .duckdb .mdb .accdb": "a database. Export its table as CSV or Parquet",
+    ".zip .7z .bz2 .xz .zst .tar": "an archive. Unpack it; only gzip is read as it is",
+    ".pdf .doc .docx": "a document. Copy its table into a workbook or a CSV file",
+}
+# Those that we read, but not as text.
+_NO_TEXT = {
+    ".npz": "a NumPy archive. Give it as the `arrays` of `source` or `truth`",
+    ".parquet .pq": "a Parquet file. Give it as a `table` or a `log`, with a row for each transition",
+}
 
 
 def check_file(path: Path) -> None:
@@ -26,6 +52,14 @@ def check_file(path: Path) -> None:
     raise InputError(f"There is no file {path}. {advice}")
 
 
+def check_format(path: Path, *, as_text: bool = False) -> None:
+    """Refuse a format that is not read, by its name."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    for suffixes, message in (_UNREAD | _NO_TEXT if as_text else _UNREAD).items():
+        if suffix in suffixes.split():
+            raise InputError(f"{path} is {message}.")
+
+
 def check_bytes(path: Path, size: int) -> None:
     limits.check_size(f"Bytes in {path}", size, limits.MAX_FILE_BYTES, "Keep only the rows and columns that you need.")
 
@@ -33,6 +67,7 @@ def check_bytes(path: Path, size: int) -> None:
 def utf8_content(path: Path, encoding: str | None = None) -> Content:
     """The bytes of a text file, unpacked if it is `.gz`, and recoded if `encoding` is given."""
     check_file(path)
+    check_format(path, as_text=True)
     try:
         with path.open("rb") as file:
             empty = path.stat().st_size == 0

@@ -1,10 +1,12 @@
 """Which header stands for which of our columns."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ibe_opt.parts.spelling import normalised
 
+# The header for each of our names, or several that make up one label. None ignores a column.
+Columns = Mapping[str, str | Sequence[str] | None]
 # Headers that need no `columns`: CRAAM's, and plurals.
 _ALIASES = {
     "state": ("idstatefrom", "idstate"),
@@ -37,12 +39,22 @@ def is_index(header: str) -> bool:
     return header in ("Unnamed: 0", "__index_level_0__", "...1")
 
 
-def spellings(name: str, columns: Mapping[str, str | None]) -> list[str]:
+def headers_for(name: str, columns: Columns) -> list[str]:
+    """Those that `columns` gives for one of our names."""
+    given = columns.get(name)
+    return [] if given is None else list(map(str, given if isinstance(given, list | tuple) else [given]))
+
+
+def spellings(name: str, columns: Columns) -> list[str]:
     """The headers that stand for one of our names, best first."""
     if name in columns:
-        return [] if columns[name] is None else [header_key(str(columns[name]))]
-    claimed = {header_key(str(header)) for header in columns.values()}
+        return list(map(header_key, headers_for(name, columns)))
+    claimed = {header_key(header) for other in columns for header in headers_for(other, columns)}
     return [key for key in (header_key(name), *_ALIASES.get(name, ())) if key not in claimed]
+
+
+def has_column(header: Sequence[str], name: str, columns: Columns) -> bool:
+    return not set(map(header_key, header)).isdisjoint(spellings(name, columns))
 
 
 def resembles(header: str, name: str) -> bool:

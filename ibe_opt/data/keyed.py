@@ -1,20 +1,26 @@
 """Numbers from a table that is keyed by any of state, action and next_state."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.data.table import Table
+from ibe_opt.data.table import Table, listed
 from ibe_opt.data.transitions import from_keys, run_starts, sorted_with_order
 from ibe_opt.data.unused import check_keys
-from ibe_opt.errors import InputError
+from ibe_opt.errors import InputError, also_checking
 from ibe_opt.parts.labels import Labels
 
 KEYS = ("state", "action", "next_state")
+
+
+def key_checks(table: Table, states: Labels, actions: Labels) -> list[Callable[[], object]]:
+    """A check of the labels in each key that a table has."""
+    return [partial(table.indices, name, actions if name == "action" else states) for name in KEYS if name in table]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,17 +45,23 @@ class Keyed:
             raise InputError(f"{table.name} has no column `state`, `action` or `next_state`. Name one with `columns`.")
         check_keys(table, {"state": states, "action": actions, "next_state": states})
         keys: Ints = np.zeros(len(table), dtype=np.int64)
-        for name, known in labels.items():
-            keys = keys * len(known) + table.indices(name, known)
+        with also_checking(*key_checks(table, states, actions)):
+            for name, known in labels.items():
+                keys = keys * len(known) + table.indices(name, known)
         rows = np.flatnonzero(~np.isnan(values))
         keys, order = sorted_with_order(keys[rows])
         rows = rows[order]
         clashes = np.flatnonzero((keys[1:] == keys[:-1]) & (values[rows[1:]] != values[rows[:-1]]))
-        if len(clashes):
-            raise InputError(
-                f"{table.describe(column, rows[clashes[0] + 1])}, but {table.locate(rows[clashes[0]])} gives the same "
+        earlier = dict(zip(rows[clashes + 1].tolist(), rows[clashes].tolist(), strict=True))
+
+        def message(row: int) -> str:
+            return (
+                f"{table.describe(column, row)}, but {table.locate(earlier[row])} gives the same "
                 f"{' and '.join(labels) or 'thing'} another. Keep one, or choose rows with `where`."
             )
+
+        if earlier:
+            raise InputError.of(listed(rows[clashes + 1], keys[clashes], message, table.locate))
         first = run_starts(keys)
         sizes = {name: len(known) for name, known in labels.items()}
         return cls(sizes, keys[first], values[rows[first]], len(states), len(actions))

@@ -8,10 +8,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ibe_opt import entries
-from ibe_opt.arrays import Bools, Ints
+from ibe_opt.arrays import Ints
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.transition_rows import TransitionRows
 from ibe_opt.data.transitions import Transitions, merged
+from ibe_opt.errors import InputError, also_checking
 from ibe_opt.parallel import worker_count
 from ibe_opt.parts.logged import LoggedRewards
 from ibe_opt.parts.spelling import END
@@ -31,13 +32,14 @@ class Log:
 def counted(rows: TransitionRows, model: ParsedModel) -> Log:
     rows = rows.recorded(model)
     table, shape = rows.table, model.kernel.shape
-    listed = rows.transitions(model.states, model.actions)
-    arriving = replace(listed, next_state=arrivals(rows, listed, model))
+    with also_checking(lambda: _check_known_rows(rows, model)):
+        listed = rows.transitions(model.states, model.actions)
+        arriving = replace(listed, next_state=arrivals(rows, listed, model))
     counts, means = _totals(arriving, shape)
     rewards = logged_rewards(arriving, means, rows.minimises)
     notes = list(table.notes)
     if (stray := (entries.reduce_rows(counts, counts.data) > 0) & ~model.active).any():
-        _refuse_strays(rows, listed, model, stray)
+        _refuse_strays(rows, listed, model)
         dropped = entries.spread(counts, stray)
         notes.append(f"{table.name}: {counts.data[dropped].sum():,.0f} stays in a terminal state were dropped.")
         counts.data[dropped] = 0
@@ -86,7 +88,7 @@ def arrivals(rows: TransitionRows, listed: Transitions, model: ParsedModel) -> I
         "The source goes on from that next state. List the state under `terminal`, or, if the episode was only "
         "cut short, ignore the column with `columns: {terminated: null}`."
     )
-    (rows.table if rows.endings is None else rows.endings).refuse("terminated", diverted, advice)
+    (rows.table if rows.endings is None else rows.endings).refuse("terminated", diverted, advice, once=True)
     return listed.next_state
 
 
@@ -100,15 +102,28 @@ def _check_ending_is_known(rows: TransitionRows, listed: Transitions, model: Par
             "In the source this state and action may end the episode, and the log does not say whether they did. "
             "Add a `terminated` column."
         )
-        rows.table.refuse("state", may_end[listed.pair], advice)
+        rows.table.refuse("state", may_end[listed.pair], advice, once=True)
 
 
-def _refuse_strays(rows: TransitionRows, listed: Transitions, model: ParsedModel, stray: Bools) -> None:
+def _check_known_rows(rows: TransitionRows, model: ParsedModel) -> None:
+    """Check the moves of the rows whose labels are right, whatever is wrong elsewhere."""
+    table, states = rows.table, model.states
+    known = table.known("state", states) & rows.arrivals.known(rows.arrival_column, states)
+    rows = rows.select(known & table.known("action", model.actions) if "action" in table else known)
+    weight = rows.table.parsed("count")[0] if "count" in table else None
+    pairs, reached = rows.pairs(states, model.actions), rows.arrivals.indices(rows.arrival_column, states)
+    _refuse_strays(rows, Transitions(states, model.actions, pairs, reached, weight), model)
+
+
+def _refuse_strays(rows: TransitionRows, listed: Transitions, model: ParsedModel) -> None:
     """Refuse what the source cannot do. Staying in a terminal state, as panels record, is harmless."""
-    strays = stray[listed.pair] if listed.weight is None else stray[listed.pair] & (listed.weight > 0)
+    strays = ~model.active[listed.pair] & (True if listed.weight is None else listed.weight > 0)
     state = listed.pair // len(model.actions)
     ended = model.ends[state]
-    advice = "The log leaves this terminal state. Remove the row, or take the state out of `terminal`."
-    rows.table.refuse("state", strays & ended & (listed.next_state != state), advice)
-    advice = "The source lacks this action in this state. Remove the row, or add the pair to the source."
-    rows.table.refuse("action" if "action" in rows.table else "state", strays & ~ended, advice)
+    advice = ". The log leaves this terminal state. Remove the row, or take the state out of `terminal`."
+    problems = rows.table.problems("state", strays & ended & (listed.next_state != state), advice)
+    advice = ". The source lacks this action in this state. Remove the row, or add the pair to the source."
+    if problems := problems + rows.table.problems(
+        "action" if "action" in rows.table else "state", strays & ~ended, advice
+    ):
+        raise InputError.of(problems)

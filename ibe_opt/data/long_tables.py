@@ -9,12 +9,14 @@ from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.data import resets, unused
 from ibe_opt.data.moves import Moves
-from ibe_opt.data.parsed_model import ParsedModel
+from ibe_opt.data.parsed_model import ParsedModel, by_label
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.transition_rows import OUTCOMES, TransitionRows
 from ibe_opt.data.transitions import Transitions, model_of
-from ibe_opt.errors import InputError
+from ibe_opt.errors import InputError, RowError, also_checking
 from ibe_opt.parts import spelling
+from ibe_opt.parts.labels import Labels
+from ibe_opt.parts.totals import check_totals
 
 _NAMED_STATES = 8
 
@@ -23,32 +25,51 @@ def read_long_table(
     source: Any, *, initial: Any = None, terminal: Any = None, states: Any = None, actions: Any = None, **options: Any
 ) -> ParsedModel:
     """A table of state, action, next_state, probability, and optionally reward or cost, and terminated."""
-    table = read_table(source, ("state", "next_state", "probability"), ("action", *OUTCOMES), **options)
+    table = read_table(source, ("state", "next_state", "probability"), ("action", *OUTCOMES), lenient=True, **options)
     rows = TransitionRows(table, table, weight_column="probability")
-    listed = rows.transitions(*rows.own_labels(states, actions))
+    labels = rows.own_labels(states, actions)
+    with also_checking(lambda: _check_totals(rows, *labels, terminal)):
+        listed = rows.transitions(*labels)
     parsed = _model(rows, listed, initial, terminal)
     # Once repeated successors are added up, a hundred stacked models would pass for one in percent.
     totals = entries.reduce_rows(parsed.kernel, parsed.kernel.data) * parsed.active
     if listed.weight is not None and listed.weight.max() <= 1 and totals.max() > 1.5:
         pair = int(np.argmax(totals > 1.5))
         state, action = divmod(pair, len(parsed.actions))
-        hint = (
-            f" If the file holds several models, choose one with `where`, such as by `{table.unused[0]}`."
-            if table.unused
-            else ""
-        )
-        raise InputError(
-            f"{rows.locate(pair, listed.states, listed.actions)}: State {parsed.states[state]}, action "
-            f"{parsed.actions[action]}: the probabilities total {totals[pair]:.10g}. Make them total 1.{hint}"
-        )
+        hint = ""
+        if table.unused:
+            hint = f" If the file holds several models, choose one with `where`, such as by `{table.unused[0]}`."
+            hint += "" if "action" in table else " If a column holds actions, add `columns: {action: HEADER}`."
+        with also_checking(lambda: hint or _check_totals(rows, *labels, terminal)):
+            raise InputError(
+                f"{rows.locate(pair, listed.states, listed.actions)}: State {parsed.states[state]}, action "
+                f"{parsed.actions[action]}: the probabilities total {totals[pair]:.10g}. Make them total 1.{hint}"
+            )
     unused.check_model(table, list(parsed.states.take(np.flatnonzero(parsed.ends))) if table.unused else [])
     return parsed
+
+
+def _check_totals(rows: TransitionRows, states: Labels, actions: Labels, terminal: Any) -> None:
+    """Check each pair whose probabilities could be read, as the model will once every cell is right."""
+    table = rows.table
+    # A row that cannot be placed may belong to any pair.
+    table.check_lines()
+    pairs, weights = rows.pairs(states, actions), table.parsed("probability")[0]
+    size, ends = len(states) * len(actions), by_label(None, terminal, states)[1]
+    totals = np.bincount(pairs, np.where(np.isfinite(weights) & (weights >= 0), weights, np.nan), size)
+    has_rows = np.bincount(pairs, minlength=size) > 0
+    stuck = ~has_rows.reshape(len(states), -1).any(axis=1) & ~ends & ("terminated" not in table)
+    try:
+        check_totals(np.where(has_rows & np.repeat(~ends, len(actions)), totals, np.nan), stuck, states, actions)
+    except RowError as error:
+        raise error.located(lambda pair: table.locate(np.argmax(pairs == pair))) from error
 
 
 def model_from_log(rows: TransitionRows, *, initial: Any = None, terminal: Any = None) -> ParsedModel:
     """The model whose probabilities are a log's frequencies."""
     listed = rows.transitions(*rows.own_labels())
     _refuse_slips(rows, listed)
+    unused.check_actions(rows.table, listed)
     parsed = _model(rows, listed, initial, terminal, _visited(rows, listed))
     counts = parsed.kernel
     totals = entries.reduce_rows(counts, counts.data)

@@ -1,189 +1,151 @@
-"""Wide matrices: a row for each state and a column for each next state, with or without labels."""
+"""A model from a wide matrix for each action, of probabilities or of counts; and a log from matrices of counts."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ibe_opt import limits
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt import entries, limits
+from ibe_opt.arrays import Ints
 from ibe_opt.data import arrow
-from ibe_opt.data.delimited import DELIMITERS, Body, TextFile, is_comment
-from ibe_opt.data.numbers import Notation, is_number, parse_numbers
+from ibe_opt.data.matrix_files import Matrix
 from ibe_opt.data.parsed_model import ParsedModel
+from ibe_opt.data.table import Table
+from ibe_opt.data.transition_rows import TransitionRows
 from ibe_opt.data.transitions import merged
-from ibe_opt.errors import InputError, suggestion
+from ibe_opt.errors import MOST_LISTED, InputError, RowError, suggestion
 from ibe_opt.parts import spelling
 from ibe_opt.parts.labels import Labels, labels_of
+from ibe_opt.parts.totals import RESCALED, check_totals, usual_total
 
 
-@dataclass(frozen=True, eq=False)
-class _Matrix:
-    """`values` has a row for each of `rows` and a column for each of `columns`, which are labels."""
-
-    values: Floats
-    rows: list[str]
-    columns: list[str]
-    labelled: bool
-    body: Body
-    records: Ints
-
-    def locate(self, row: int | np.integer) -> str:
-        return self.body.locate(int(self.records[row]))
-
-
-def read_matrices(paths: Mapping[str, Path], *, encoding: str | None = None, decimal: str | None = None) -> ParsedModel:
-    """One matrix for each action. A zero is no possible transition, and a row of zeros is a missing action."""
-    if not paths:
-        raise InputError("`matrix` names no file. Give one, or one for each action.")
-    matrices = [_read(path, encoding, decimal) for path in paths.values()]
+def model_from_matrices(by_action: Mapping[str, Matrix]) -> ParsedModel:
+    """A zero is no possible transition, and a row of zeros is a missing action."""
+    matrices = list(by_action.values())
     named = next((matrix for matrix in matrices if matrix.labelled), matrices[0])
-    states, actions = labels_of("state", named.columns, keep_order=True), Labels("action", len(paths), paths)
+    states, actions = _states(named, matrices), Labels("action", len(matrices), by_action)
     limits.check_model_size(len(states), len(actions))
-    parts, origins, notes = [], [], []
+    parts, origins = [], []
+    notes = [note for matrix in matrices for note in matrix.notes]
+    problems = [problem for matrix in matrices for problem in matrix.problems]
     for action, matrix in enumerate(matrices):
-        path = matrix.body.file.path
-        if len(matrix.columns) != len(states):
+        if len(matrix.columns) != len(states) and not (matrix.are_counts and matrix.labelled):
             raise InputError(
-                f"{path} has {len(matrix.columns)} states, but {named.body.file.path} has {len(states)} distinct "
+                f"{matrix.name} has {len(matrix.columns)} states, but {named.name} has {len(states)} distinct "
                 "ones. Give every matrix a column for each state."
             )
         origin: Ints = np.arange(len(states))
         target = origin
         if matrix.labelled:
-            origin, target = (_places(matrix, side, states) for side in ("row", "column"))
+            origin, target = (_places(matrix, side, states, problems) for side in ("row", "column"))
         elif named.labelled:
-            notes.append(f"{path} has no labels, so its states are taken in the order of {named.body.file.path}.")
-        rows, columns = np.nonzero(matrix.values)
-        parts.append((origin[rows] * len(actions) + action, target[columns], matrix.values[rows, columns]))
+            notes.append(f"{matrix.name} has no labels, so its states are taken in the order of {named.name}.")
+        if not matrix.are_counts:
+            _check_is_by_row(matrix)
+        rows, columns = np.nonzero(matrix.values * (origin >= 0)[:, None])
+        parts.append((origin[rows] * len(actions) + action, target[columns].clip(0), matrix.values[rows, columns]))
         origins.append(origin)
-    pair, next_state, probability = map(np.concatenate, zip(*parts, strict=True))
-    kernel, _ = merged(pair, next_state, probability, None, (len(states) * len(actions), len(states)))
+    pair, next_state, weight = (np.concatenate(part) for part in zip(*parts, strict=True))
+    kept = pair >= 0
+    kernel, _ = merged(pair[kept], next_state[kept], weight[kept], None, (len(states) * len(actions), len(states)))
+    totals = entries.reduce_rows(kernel, kernel.data, empty=np.nan)
 
     def locate(pair: int) -> str:
         state, action = divmod(pair, len(actions))
         return matrices[action].locate(np.argmax(origins[action] == state))
 
+    if named.are_counts:
+        kernel.data /= entries.spread(kernel, totals)
+        notes.append(f"{_names(matrices)}: the probabilities are the frequencies of {weight.sum():,.0f} transitions.")
+    elif problems:
+        try:
+            check_totals(totals, np.zeros(len(states), dtype=bool), states, actions)
+        except RowError as error:
+            problems += error.located(locate).problems
+    if problems:
+        raise InputError.of(problems)
     return ParsedModel(kernel, states, actions, notes=tuple(notes), locate=locate)
 
 
-def _places(matrix: _Matrix, side: str, states: Labels) -> Ints:
+def rows_from_counts(by_action: Mapping[str, Matrix], *, has_actions: bool) -> TransitionRows:
+    """A log with a row for each count. Without `has_actions`, the one matrix is of a model's only action."""
+    matrices = list(by_action.values())
+    problems = [problem for matrix in matrices for problem in matrix.problems]
+    parts: list[dict[str, arrow.Column]] = []
+    for at, (action, matrix) in enumerate(by_action.items()):
+        for side in ("row", "column"):
+            _places(matrix, side, labels_of("state", [*matrix.columns, *matrix.rows]), problems)
+        totals = matrix.values.sum(axis=1)
+        if (matrix.values % 1 > 0).any() and (np.abs(totals[totals > 0] - 1) <= RESCALED).all():
+            problems.append(
+                f"{matrix.name} has rows that total 1, so it holds probabilities and not counts. Multiply each row "
+                "by its number of observations, or give the file as the `matrix` of `source` or `truth`."
+            )
+        listed = matrix.values > 0
+        # The numbers of a matrix without labels must all be states, or they would be matched one off.
+        listed[0, 0] |= not matrix.labelled
+        rows, columns = np.nonzero(listed)
+        cells = {
+            "state": arrow.taken(pa.array(matrix.rows, pa.string()), rows),
+            "action": pa.repeat(action, len(rows)),
+            "next_state": arrow.taken(pa.array(matrix.columns, pa.string()), columns),
+            "count": matrix.values[rows, columns],
+            "matrix": np.full(len(rows), at),
+            "row": rows,
+        }
+        parts.append(pa.table(cells))
+    if problems:
+        raise InputError.of(problems)
+    joined = pa.concat_tables(parts)
+
+    def locate(row: int) -> str:
+        return matrices[joined["matrix"][row].as_py()].locate(joined["row"][row].as_py())
+
+    names = ("state", *["action"] * has_actions, "next_state", "count")
+    table = Table(_names(matrices), {name: joined[name] for name in names}, locate)
+    table = replace(table, notes=tuple(note for matrix in matrices for note in matrix.notes))
+    return TransitionRows(table, table, without_action="Give a matrix for each, as in `counts: {ACTION: FILE}`.")
+
+
+def _names(matrices: Sequence[Matrix]) -> str:
+    return " and ".join(dict.fromkeys(matrix.name for matrix in matrices))
+
+
+def _states(named: Matrix, matrices: Sequence[Matrix]) -> Labels:
+    """Those of a header, in its order. A crosstab has no column for a state that nothing entered."""
+    states = labels_of("state", named.columns, keep_order=True)
+    seen = [
+        label for matrix in matrices if matrix.are_counts and matrix.labelled for label in matrix.rows + matrix.columns
+    ]
+    return states if (spelling.positions(seen, states) >= 0).all() else labels_of("state", seen)
+
+
+def _places(matrix: Matrix, side: str, states: Labels, problems: list[str]) -> Ints:
+    """Where each label of one side is among `states`; −1 for one that is added to `problems`."""
     labels = matrix.rows if side == "row" else matrix.columns
-    found, seen = spelling.positions(labels, states), set()
-    for at, (label, state) in enumerate(zip(labels, found.tolist(), strict=True)):
-        if state < 0 or state in seen:
-            place = matrix.locate(at) if side == "row" else matrix.body.file.path
-            problem = f"is not a state. {suggestion(label, list(states))}" if state < 0 else "is repeated. Keep one."
-            raise InputError(f"{place}: the {side} label {label!r} {problem}")
-        seen.add(state)
-    return found
+    found = spelling.positions(labels, states)
+    is_first = np.isin(np.arange(len(found)), np.unique(found, return_index=True)[1])
+    for at in np.flatnonzero((found < 0) | ~is_first)[:MOST_LISTED].tolist():
+        place, label = matrix.locate(at) if side == "row" else matrix.name, labels[at]
+        problem = f"is not a state. {suggestion(label, list(states))}" if found[at] < 0 else "is repeated. Keep one."
+        problems.append(f"{place}: the {side} label {label!r} {problem}")
+    return np.where(is_first, found, -1)
 
 
-def _read(path: Path, encoding: str | None, decimal: str | None) -> _Matrix:
-    body, commented = _body(TextFile(path, encoding))
-    advice = "Write a long table, which lists only the possible transitions."
-    limits.check_size(f"Cells in {path}", body.width**2, limits.MAX_DENSE_ENTRIES, advice)
-    cells = body.columns(range(body.width))
-    height = len(cells[0])
-    codes, distinct = arrow.encoded(
-        pa.chunked_array([chunk for column in cells for chunk in arrow.chunks(column)], pa.string())
-    )
-    grid = codes.reshape(body.width, height).T
-    written = arrow.bools(pc.match_substring_regex(distinct, r"\S"))[grid]
-    records, used = np.flatnonzero(written.any(axis=1)), np.flatnonzero(written.any(axis=0))
-    if not len(records):
-        raise InputError(f"{path} holds no matrix. Give a row of probabilities for each state.")
-    grid = grid[np.ix_(records, used)]
-    top, left = (
-        [spelling.unescaped(cell) for cell in arrow.taken(distinct, edge).to_pylist()] for edge in (grid[0], grid[:, 0])
-    )
-    if commented is None:
-        header, rows = _margins(top, left)
-        grid, records = grid[header is not None :], records[header is not None :]
-    else:
-        rows = left if not is_number(left[0]) or len(top) > len(left) else None
-        header = commented[rows is not None and len(commented) == len(top) :]
-    grid = grid[:, rows is not None :]
-    indices = [str(index) for index in range(grid.shape[1])]
-    columns = header or rows or indices
-    if len(columns) != grid.shape[1] or len(rows or columns) != len(grid):
+def _check_is_by_row(matrix: Matrix) -> None:
+    """Name what a matrix is whose rows are plainly no distributions."""
+    rows, columns = (totals[totals > 0] for totals in (matrix.values.sum(axis=1), matrix.values.sum(axis=0)))
+    misses = [np.abs(totals / usual_total(totals) - 1) > RESCALED for totals in (rows, columns)]
+    if matrix.problems or not misses[0].any():
+        return
+    if not misses[1].any():
         raise InputError(
-            f"{path} has {len(grid)} rows and {grid.shape[1]} columns of probabilities. Give one of each for every "
-            "state, and no totals; with labels on both sides, terminal states need no row."
+            f"{matrix.name}: the columns total {usual_total(columns)}, and the rows do not. Transpose it, so that each "
+            "row holds the probabilities of the moves from one state."
         )
-    values = _numbers(arrow.taken(distinct, grid.ravel()), body, records, columns, body.notation(decimal))
-    return _Matrix(values, rows or columns, columns, columns is not indices, body, records)
-
-
-def _numbers(cells: arrow.Column, body: Body, records: Ints, columns: list[str], notation: Notation) -> Floats:
-    def describe(cell: int) -> str:
-        row, column = divmod(cell, len(columns))
-        place, text = body.locate(int(records[row])), cells[cell].as_py().strip()[:80]
-        return f"{place}: the probability of state {columns[column]} is {repr(text) if text else 'empty'}"
-
-    values = parse_numbers(cells, notation, describe)
-    if (wrong := ~(np.isfinite(values) & (values >= 0))).any():
-        raise InputError(f"{describe(int(np.argmax(wrong)))}. Give a number from 0, and 0 where it cannot happen.")
-    return values.reshape(len(records), len(columns))
-
-
-def _body(text: TextFile) -> tuple[Body, list[str] | None]:
-    """The matrix without its title, and its header if that is a comment. Lower lines show the delimiter and width."""
-    written = [line for line, content in enumerate(text.head) if content.strip(" \r\n\x1a\t;|,")]
-    lines = [line for line in written if not is_comment(text.head[line])] or written
-    if not lines:
-        return Body(text, ",", 0, 1), None
-    middle = lines[-1] if len(lines) < 4 else lines[-2]
-    delimiter = next((mark for mark in DELIMITERS if len(text.record(middle, mark)[0]) > 1), ",")
-    records = {line: text.record(line, delimiter)[0] for line in lines}
-    filled = {line: sum(map(bool, cells)) for line, cells in records.items()}
-    least = max(filled[middle] - 1, min(filled[middle], 2))
-    # Only words make a title: a row of numbers with cells missing is a mistake to report.
-    first = next(line for line in lines if filled[line] >= least or all(map(is_number, filter(None, records[line]))))
-    body = Body(text, delimiter, first, max(len(records[line]) for line in lines if line >= first))
-    if first and is_comment(text.head[first - 1]):
-        # numpy.savetxt writes a header as a comment. Between spaces, only the rows' labels tell it from a remark.
-        names = text.record(first - 1, delimiter)[0]
-        names = names[1:] if delimiter == " " else [names[0][1:].strip(), *names[1:]]
-        rows = [records[line][0] for line in lines if line >= first]
-        fits = delimiter != " " and len(names) == body.width and all(map(is_number, filter(None, records[first])))
-        named = len(set(rows) & set(names)) == len(rows) and (len(names) < body.width or not is_number(rows[0]))
-        if fits or (named and body.width - len(names) in (0, 1)):
-            return body, names
-    return body, None
-
-
-def _margins(top: list[str], left: list[str]) -> tuple[list[str] | None, list[str] | None]:
-    """The labels of the columns and of the rows, from the first row and column; None where there are none."""
-
-    def are_names(cells: list[str]) -> bool:
-        return any(cell and not is_number(cell) for cell in cells)
-
-    def among(rows: list[str], header: list[str]) -> bool:
-        return bool(rows) and len(set(header)) == len(header) and bool((spelling.positions(rows, header) >= 0).all())
-
-    # R writes no cell above the rows' labels, so its header ends early.
-    if len(top) > 1 and not top[-1] and among(left[1:], top[:-1]):
-        return top[:-1], left[1:]
-    if (
-        not is_number(top[0])
-        and len(top) > 1
-        and (among(left[1:], top[1:]) or (are_names(left[1:]) and are_names(top[1:])))
-    ):
-        return top[1:], left[1:]
-    if len(top) == len(left) + 1 and _are_labels(left):
-        return None, left
-    if len(left) == len(top) + 1 and _are_labels(top):
-        return top, None
-    if not top[0] and len(top) > 1 and _are_labels(top[1:]):
-        return top[1:], left[1:]
-    return (top if all(are_names([cell]) for cell in top) else None), None
-
-
-def _are_labels(cells: list[str]) -> bool:
-    """Whether the spare row or column of an oblong is labels, and not one more of probabilities."""
-    fractions = [cell for cell in cells if is_number(cell) and not spelling.without_point(cell).lstrip("-").isdigit()]
-    return all(cells) and len(set(cells)) == len(cells) and len(fractions) < max(len(cells) - 1, 1)
+    if misses[0].mean() >= 0.5 and not (matrix.values % 1).any() and matrix.values.max() > 1:
+        raise InputError(
+            f"{matrix.name} holds whole numbers, whose rows total from {rows.min():,.0f} to {rows.max():,.0f}. If they "
+            "count transitions, write `counts` in place of `matrix`. Otherwise make each row total 1, or 100."
+        )

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from ibe_opt.arrays import Bools
-from ibe_opt.data.table import Table
+from ibe_opt.data.table import JOINT, Table
 from ibe_opt.parts import spelling
 from ibe_opt.parts.labels import Labels
 
 Missing = tuple[str, ...] | None
-_USUAL = frozenset(("na", ".", "nan", "n/a", "null", "#n/a", "<na>"))
+_USUAL = frozenset(("na", ".", "nan", "n/a", "null", "#n/a", "<na>", "#ref!", "#value!", "#div/0!"))
 
 
 def as_missing(given: object) -> Missing:
@@ -23,24 +23,33 @@ def as_missing(given: object) -> Missing:
 def spelt_missing(table: Table, column: str, missing: Missing, known: Labels | None) -> Bools:
     """The rows whose cell is one of `missing`, or else is a usual spelling that the `known` labels lack."""
     coded = table.coded(column)
-    if missing is not None:
-        return coded.having(spelling.positions(coded.texts, missing) >= 0 if missing else [])
-    usual = np.array([text.lower() in _USUAL for text in coded.texts], dtype=bool)
-    if usual.any() and known is not None:
+    if column in table.joined:
+        spelt = [text.split(JOINT) for text in coded.texts]
+        usual = np.array([any(_is_missing(parts, missing)) for parts in spelt], dtype=bool)
+    else:
+        usual = _is_missing(coded.texts, missing)
+    if missing is None and usual.any() and known is not None:
         usual &= spelling.positions(coded.texts, known) < 0
     return coded.having(usual)
+
+
+def _is_missing(texts: list[str], missing: Missing) -> Bools:
+    if missing is None:
+        return np.array([text.lower() in _USUAL for text in texts], dtype=bool)
+    return spelling.positions(texts, missing) >= 0 if missing else np.zeros(len(texts), dtype=bool)
 
 
 def missing_cells(table: Table, column: str, missing: Missing, known: Labels | None) -> Bools:
     """As `spelt_missing`, but where this table defines the labels, a usual spelling is asked about."""
     rows = spelt_missing(table, column, missing, known)
     if missing is None and known is None and rows.any():
-        found = ", ".join(repr(text) if "#" in text else text for text in table.select(rows).coded(column).texts)
+        parts = dict.fromkeys(part for text in table.select(rows).coded(column).texts for part in text.split(JOINT))
+        found = ", ".join(repr(text) if "#" in text else text for text in parts if text.lower() in _USUAL)
         advice = (
             f"That may be a label, or mean that nothing was recorded. Beside the file, add `missing: [{found}]` to "
             "read it as missing, or `missing: []` to keep it as a label."
         )
-        table.refuse(column, rows, advice)
+        table.refuse(column, rows, advice, once=True)
     return rows
 
 

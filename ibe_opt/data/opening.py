@@ -1,4 +1,4 @@
-"""Opens a CSV file, a Parquet file or a data frame, and finds its header."""
+"""Opens a CSV file, a workbook, a Parquet file or a data frame, and finds its header."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ibe_opt.data import arrow, files
-from ibe_opt.data.delimited import DELIMITERS, Body, TextFile, is_comment
-from ibe_opt.data.headers import header_key, spellings
-from ibe_opt.errors import InputError
+from ibe_opt.data import arrow, files, workbooks
+from ibe_opt.data.delimited import Body, TextFile, is_comment
+from ibe_opt.data.headers import Columns, header_key, headers_for, spellings
+from ibe_opt.errors import InputError, check_choice
 from ibe_opt.parts import spelling
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -23,75 +23,104 @@ _SAMPLE_ROWS = 10_000
 
 @dataclass(frozen=True)
 class Opened:
-    """A table's header, and a way to `fetch` columns by position: whole, or only their first thousands of rows."""
+    """A table's header, and a way to `fetch` columns by position: whole, or only their first thousands of rows.
+
+    `nameless` are the columns that have cells but no header, as the first records show.
+    """
 
     name: str
     header: list[str]
     fetch: Callable[[Sequence[int], bool], list[arrow.Column]]
     locate: Callable[[int], str]
     body: Body | None = None
+    nameless: tuple[int, ...] = ()
 
 
 def open_table(
     source: Any,
     expected: Sequence[str],
     *,
-    columns: Mapping[str, str | None] | None = None,
+    columns: Columns | None = None,
     encoding: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    lenient: bool = False,
 ) -> Opened:
-    """Find the header: in a text file, the first line that has the most of the `expected` columns."""
+    """Find the header: in a text file or a sheet, the first line that has the most of the `expected` columns."""
+    if isinstance(source, Opened):
+        return source
+    if decimal is not None:
+        check_choice("decimal", decimal, (".", ","))
+    workbooks.check_sheet(source, sheet)
     if not isinstance(source, str | os.PathLike):
         return _open_frame(source)
     path = Path(source)
     if path.suffix.lower() in PARQUET_SUFFIXES:
         return _open_parquet(path)
-    text, columns = TextFile(path, encoding), columns or {}
+    text, columns = TextFile(path, encoding, decimal, sheet), columns or {}
     if not "".join(text.head).strip() and len(text.content) < 100:
-        header = [columns.get(name) or name for name in expected]
-        return Opened(str(path), header, Body(text, ",", len(text.head), len(header)).columns, str)
+        header = [header for name in expected for header in headers_for(name, columns) or [name]]
+        return Opened(text.name, header, Body(text, ",", len(text.head), len(header)).columns, str)
     wanted = [spellings(name, columns) for name in expected]
-    best: tuple[tuple[int, bool, bool], list[str], str, int] = ((-1, False, False), [], ",", 0)
+    best: tuple[tuple[int, bool, int], list[str], str, int] = ((-1, False, 0), [], ",", 0)
     for line in range(len(text.head)):
-        for delimiter in DELIMITERS:
+        for delimiter in text.delimiters:
             header, after = text.record(line, delimiter)
             comment = is_comment(text.head[line])
             if comment and delimiter == " " and len(header) != len(text.record(after, " ")[0]):
                 header = header[1:]  # numpy.savetxt writes its header as a comment.
             keys = set(map(header_key, header))
-            # A title may hold our words too, so spaces only separate where the next line agrees.
-            if delimiter == " " and len(header) != len(text.record(after, " ")[0] or header):
+            # A title may hold our words too, so spaces only separate where the next lines agree.
+            agrees = delimiter != " " or len(header) == len(text.record(after, " ")[0] or header)
+            if not agrees and not _row_names(Body(text, " ", after, len(header))):
                 continue
             hits = sum(not keys.isdisjoint(names) for names in wanted)
-            score = (hits, not comment, len(keys) > 1 and delimiter != " ")
+            score = (hits, not comment, (len(keys - {""}) > 1) * (1 + (delimiter != " ")))
             if score > best[0]:
                 best = (score, header, delimiter, after)
-        if best[0] == (len(expected), True, True):
+        if best[0] == (len(expected), True, 2):
             break
     _, header, delimiter, after = best
-    body = Body(text, delimiter, after, len(header))
     header = list(map(spelling.unescaped, header))
-    if header and not any(header_key(header[-1]) in names for names in wanted):
-        _refuse_row_names(body)
-    return Opened(str(path), header, body.columns, body.locate, body)
+    ends_in_ours = bool(header) and any(header_key(header[-1]) in names for names in wanted)
+    if _has_row_names(Body(text, delimiter, after, len(header)), ends_in_ours):
+        header = ["", *header]
+    body = Body(text, delimiter, after, len(header), lenient)
+    # The first column is left out: pandas and R put row numbers there.
+    blank = [at for at, name in enumerate(header) if at and not name]
+    nameless = {at for record in (body.head() if blank else ()) for at in blank if "".join(record[at : at + 1])}
+    return Opened(text.name, header, body.columns, body.locate, body, tuple(sorted(nameless)))
 
 
-def _refuse_row_names(body: Body) -> None:
-    """R's write.table gives row names no header. With an empty last column, that looks like a trailing delimiter."""
-    lines = [line for line in range(body.first, len(body.file.head)) if body.file.head[line].strip()]
-    records = [body.file.record(line, body.delimiter)[0] for line in lines]
-    if not records or any(len(record) != body.width + 1 for record in records):
-        return
-    names = {record[0] for record in records}
-    quoted = all(body.file.head[line].startswith('"') for line in lines)
-    if (
-        len(names) == len(records)
-        and not any(record[-1] for record in records)
-        and (quoted or "".join(names).isdigit())
-    ):
-        raise InputError(
-            f"{body.file.path}, line {lines[0] + 1}: the rows have one cell more than the header. If they start with "
-            f"row names, write the file with `row.names = FALSE`; otherwise end the header with {body.delimiter!r}."
-        )
+def _row_names(body: Body) -> list[str]:
+    """The first cells of the first records, if they all differ and each record has one cell more than the header."""
+    names = []
+    for record in filter(any, body.head()):
+        if len(record) != body.width + 1:
+            return []
+        names.append(record[0])
+    return names if len(set(names)) == len(names) else []
+
+
+def _has_row_names(body: Body, ends_in_ours: bool) -> bool:
+    """R's write.table gives row names no header. A last column without one, or a decimal comma, looks much the same."""
+    if not (names := _row_names(body)):
+        return False
+    lines = [line for line in body.file.head[max(body.first - 1, 0) :] if line.strip()]
+    are_quoted = all(line.startswith('"') for line in lines)
+    are_counted = len(names) > 3 and names == [str(row + 1) for row in range(len(names))]
+    if not any(record[-1] for record in filter(any, body.head())):
+        # That may be a delimiter at the end of each line. None of our required columns is empty.
+        if ends_in_ours or not (are_quoted or "".join(names).isdigit()):
+            return False
+    elif are_quoted or (are_counted and body.delimiter != "," and body.width > 2):
+        return True
+    elif not "".join(names).isdigit() or body.delimiter == ",":
+        return False
+    raise InputError(
+        f"{body.locate(0)}: the rows have one cell more than the header. If they start with row names, write the "
+        "file with `row.names = FALSE`; otherwise give the last column a header."
+    )
 
 
 def _open_parquet(path: Path) -> Opened:

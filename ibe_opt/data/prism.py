@@ -1,4 +1,4 @@
-"""PRISM's explicit models: Markov chains in discrete time and MDPs, with probabilities or intervals."""
+"""PRISM's and Storm's explicit models: Markov chains in discrete time and MDPs, with probabilities or intervals."""
 
 import re
 from dataclasses import dataclass, replace
@@ -12,7 +12,8 @@ from ibe_opt import limits
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data import arrow
 from ibe_opt.data.parsed_model import ParsedModel
-from ibe_opt.data.prism_files import Part, read_export, values, with_cells
+from ibe_opt.data.prism_files import Part, lines_of, prism_export, with_cells
+from ibe_opt.data.storm_files import is_storm, storm_export
 from ibe_opt.data.table import Table
 from ibe_opt.data.transitions import merged, sorted_with_order
 from ibe_opt.errors import InputError
@@ -61,7 +62,8 @@ class _Choices:
 
 def read_prism(path: Path, structure: str | None = None) -> PrismModel:
     """`structure` is the name of the reward structure to use, or its number from 1."""
-    export = read_export(path)
+    lines = lines_of(path)
+    export = (storm_export if is_storm(lines) else prism_export)(path, lines)
     _check_kind(export.parts["tra"])
     transitions = export.parts["tra"]
     if has_intervals := bool(arrow.bools(pc.match_substring(transitions.lines, "[")).any()):
@@ -79,8 +81,8 @@ def read_prism(path: Path, structure: str | None = None) -> PrismModel:
         lower, probability, upper = _intervals(table, pairs)
         bounds = merged(pairs, arrivals, lower, None, shape)[0], merged(pairs, arrivals, upper, None, shape)[0]
     else:
-        probability = values(table, "probability", negative=False)
-    table.refuse("probability", probability > 1.01, f"That is a rate, as in a CTMC. {_EXPORT}")
+        probability = table.numbers("probability", negative=False)
+    table.refuse("probability", probability > 1.01, f"That is a rate, as in a CTMC. {_EXPORT}", once=True)
     kernel, _ = merged(pairs, arrivals, probability, None, shape)
     labels = _labels(export.parts["lab"], states) if "lab" in export.parts else {}
     first = labels.get("init", _indices(starts, "next_state", states))
@@ -104,7 +106,7 @@ def _intervals(table: Table, pairs: Ints) -> tuple[Floats, Floats, Floats]:
     cells, ends = table.column("probability"), []
     for kept in (r"\1", r"\2"):
         end = pc.replace_substring_regex(cells, r"^\[([^,]+),([^,]+)\]$", kept)
-        ends.append(values(with_cells(table, "probability", end), "probability", negative=False))
+        ends.append(with_cells(table, "probability", end).numbers("probability", negative=False))
     lower, upper = ends
     table.refuse("probability", (lower > upper) | (upper > 1 + _ROUNDED), "Give [lower,upper], in order and up to 1.")
     least, most = (np.bincount(pairs, end)[pairs] for end in ends)
@@ -205,13 +207,13 @@ def _rewarded(
             raise InputError(f"{part.path} has other sizes than the transitions. Export both from one model.")
     by_pair = np.zeros((states, len(parsed.actions)))
     if (table := tables.get("srew")) is not None:
-        by_pair[_indices(table, "state", states)] = values(table, "reward")[:, None]
+        by_pair[_indices(table, "state", states)] = table.numbers("reward")[:, None]
     if (table := tables.get("trew")) is None:
         return replace(parsed, rewards=Rewards(by_pair=by_pair.ravel()))
     pairs, arrivals = np.divmod(keys, states)
     by_line = by_pair.ravel()[pairs]
     rewarded = choices.pairs(table, states) * states + _indices(table, "next_state", states)
-    by_line[_matching_lines(table, rewarded, keys)] += values(table, "reward")
+    by_line[_matching_lines(table, rewarded, keys)] += table.numbers("reward")
     listed = merged(pairs, arrivals, probability, by_line, parsed.kernel.shape)[1]
     assert listed is not None
     by_choice = followed(listed).by_pair

@@ -23,7 +23,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt.arrays import Ints
 from ibe_opt.data import arrow, files
 from ibe_opt.data.numbers import Notation
 from ibe_opt.data.table import Table
@@ -95,9 +95,8 @@ class Export:
         return list(dict.fromkeys(part.path for parts in (self.parts, *self.structures) for part in parts.values()))
 
 
-def read_export(path: Path) -> Export:
-    """A `.pexp` file, or a `.tra` file with whichever files of the same stem lie beside it."""
-    lines = _lines(path)
+def prism_export(path: Path, lines: arrow.Column) -> Export:
+    """The `lines` of a `.pexp` file, or of a `.tra` file with whichever files of the same stem lie beside it."""
     comments = np.flatnonzero(arrow.bools(pc.starts_with(lines, "#")))
     openings = comments[arrow.bools(pc.match_substring_regex(arrow.taken(lines, comments), _OPENING))]
     cuts = sorted({0, len(lines), *(at for at in openings.tolist() if "Transitions" not in lines[at].as_py())})
@@ -110,44 +109,37 @@ def read_export(path: Path) -> Export:
             for at in range(max(len(by_kind["srew"]), len(by_kind["trew"])))
         ]
         return Export({"tra": first} | {kind: part for kind, part in kinds if kind in ("lab", "sta")}, structures)
-    stem = (path.with_suffix("") if path.suffix.lower() == ".gz" else path).with_suffix("")
+    stem = stem_of(path)
     only = _siblings(str(stem), "srew", "trew")
     return Export({"tra": first} | _siblings(str(stem), "lab", "sta"), [only] if only else list(_numbered(stem)))
+
+
+def stem_of(path: Path) -> Path:
+    return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).with_suffix("")
 
 
 def _numbered(stem: Path) -> Iterator[dict[str, Part]]:
     for number in count(1):
         # Beside model1.tra, model1.srew belongs to another model.
-        if _existing(f"{stem}{number}", ".tra") or not (found := _siblings(f"{stem}{number}", "srew", "trew")):
+        if existing(f"{stem}{number}", ".tra") or not (found := _siblings(f"{stem}{number}", "srew", "trew")):
             return
         yield found
 
 
 def _siblings(stem: str, *kinds: str) -> dict[str, Part]:
-    return {kind: Part.of(path, _lines(path)) for kind in kinds if (path := _existing(stem, *_SUFFIXES[kind]))}
+    return {kind: Part.of(path, lines_of(path)) for kind in kinds if (path := existing(stem, *_SUFFIXES[kind]))}
 
 
-def _existing(stem: str, *suffixes: str) -> Path | None:
+def existing(stem: str, *suffixes: str) -> Path | None:
     return next(filter(Path.exists, (Path(stem + suffix + end) for suffix in suffixes for end in ("", ".gz"))), None)
 
 
-def _lines(path: Path) -> arrow.Column:
+def lines_of(path: Path) -> arrow.Column:
     try:
         text = arrow.one_text(files.utf8_content(path))
     except pa.ArrowInvalid as error:
         raise InputError(f"{path} is not text. Export the model from PRISM as plain text.") from error
     return pc.utf8_trim(pc.split_pattern(text, "\n").flatten(), " \t\r\ufeff")
-
-
-def values(table: Table, column: str, *, negative: bool = True) -> Floats:
-    """A column of numbers, which PRISM's exact engine writes as fractions."""
-    cells = table.column(column)
-    if not arrow.bools(pc.match_substring(cells, "/")).any():
-        return table.numbers(column, negative=negative)
-    above = pc.replace_substring_regex(cells, "/[1-9][0-9]*$", "")
-    below = pc.replace_substring_regex(pc.replace_substring_regex(cells, "^[^/]*$", "1"), "^.*/", "")
-    top, bottom = (with_cells(table, column, part) for part in (above, below))
-    return top.numbers(column, negative=negative) / bottom.numbers(column)
 
 
 def with_cells(table: Table, column: str, cells: arrow.Column) -> Table:

@@ -7,13 +7,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ibe_opt import entries
-from ibe_opt.data.keyed import KEYS, Keyed
+from ibe_opt.data.keyed import KEYS, Keyed, key_checks
 from ibe_opt.data.logs import Log
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.transitions import merged, stated_entries
+from ibe_opt.errors import also_checking
 from ibe_opt.parts.reward_rules import remarks, settled
 from ibe_opt.parts.rewards import Origin, Rewards, Unlisted
+from ibe_opt.strictness import is_strict
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +51,10 @@ def read_reward_table(source: Any, model: ParsedModel, column: str, *, notes: li
     """A table of `column`, which is reward or cost."""
     table = read_table(source, (column,), KEYS, **options)
     notes += table.notes
-    values = table.numbers(column, empty=True)
+    with also_checking(*key_checks(table, model.states, model.actions)):
+        values = table.numbers(column, empty=True)
     numbers = Keyed.of(table, column, values, model.states, model.actions)
-    if "state" in table:
+    if "state" in table and is_strict():
         advice = (
             "That state is terminal, so nothing is paid in it. To pay on entering it, key the table by `next_state` "
             "too; to pay in every step there, take the state out of `terminal`; otherwise make this 0."

@@ -13,19 +13,39 @@ import pyarrow as pa
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.data import arrow
 from ibe_opt.data.numbers import Notation, parse_numbers
-from ibe_opt.errors import InputError, suggestion
+from ibe_opt.errors import MOST_LISTED, InputError, in_words, suggestion
 from ibe_opt.parts import spelling
 from ibe_opt.parts.labels import Labels, labels_of
 
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0", "")
 # Below this many rows, threads cost more than they save.
 _THREADED_ROWS = 200_000
+# Between the parts of a label that several columns make up.
+JOINT = "|"
+# In other columns 1/2024 may be a month, and 120/80 a blood pressure.
+_FRACTIONS = ("probability", "propensity", "reward", "cost", "bound", "lower", "upper", "weight")
+_LINES_LISTED = 10
 
 
 def truth(text: str) -> bool | None:
     """What a cell means as a flag; None if it is no flag."""
     word = spelling.without_point(spelling.as_seen(text)).lower()
     return word in _TRUE if word in (*_TRUE, *_FALSE) else None
+
+
+def listed(rows: Ints, kinds: Ints, message: Callable[[int], str], locate: Callable[[int], str]) -> list[str]:
+    """The `message` of the first of `rows` of each kind, with the lines of the others."""
+    firsts = np.sort(np.unique(kinds, return_index=True)[1])
+    problems, left = [], len(rows)
+    for first in firsts[:MOST_LISTED]:
+        own = rows[kinds == kinds[first]]
+        lines = (locate(int(row)).rpartition(", ")[2] for row in own[1:])
+        others = f" The same goes for {in_words(lines, len(own) - 1, _LINES_LISTED)}." if len(own) > 1 else ""
+        problems.append(message(int(own[0])) + others)
+        left -= len(own)
+    if left:
+        problems.append(f"{locate(int(rows[firsts[MOST_LISTED]]))}: from here on, {left:,} more have such a mistake.")
+    return problems
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +83,18 @@ class Spare:
     read
         The table again in the file's order, with some of those keys and of our names; if the second argument is
         false, only its first thousands of rows.
-    varies
-        Whether one of them has several values anywhere in the file, which is quicker to tell.
+    read_all
+        The same with a row for each record, whatever `where` says, which is quicker.
     """
 
     headers: Mapping[str, str]
     undecided: tuple[str, ...]
     read: Callable[[Sequence[str], bool], Table]
-    varies: Callable[[str], bool]
+    read_all: Callable[[Sequence[str], bool], Table]
+
+    def varies(self, key: str) -> bool:
+        """Whether a spare column has several values anywhere in the file."""
+        return len(self.read_all([key], True).coded(key).texts) > 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +113,10 @@ class Table:
         How a text file writes numbers. None for frames, whose text is taken exactly.
     ordered
         The columns that came as ordered Categoricals, in that form.
+    joined
+        The columns whose labels have several parts.
+    check_lines
+        Refuses the lines that could not be split, and were left out.
     """
 
     name: str
@@ -100,6 +128,8 @@ class Table:
     records: Ints | None = None
     ordered: Mapping[str, arrow.Column] = field(default_factory=dict)
     spare: Spare | None = None
+    joined: tuple[str, ...] = ()
+    check_lines: Callable[[], None] = lambda: None
     _coded: dict[str, Coded] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -117,10 +147,23 @@ class Table:
         text = self._text(self.cells[column][int(row if self.records is None else self.records[row])].as_py())
         return f"{self.locate(row)}: `{column}` is {repr(text[:80]) if text else 'empty'}"
 
-    def refuse(self, column: str, wrong: Bools, advice: str) -> None:
-        """Raise an error for the first row that `wrong` marks, if any."""
-        if wrong.any():
+    def problems(self, column: str, wrong: Bools, ending: str | Callable[[int], str]) -> list[str]:
+        """A message for each distinct cell in the rows that `wrong` marks. `ending` follows what a row holds."""
+        if not wrong.any():
+            return []
+
+        def message(row: int) -> str:
+            return self.describe(column, row) + (ending if isinstance(ending, str) else ending(row))
+
+        kinds = self.only(column).select(wrong).coded(column).codes
+        return listed(np.flatnonzero(wrong), kinds, message, self.locate)
+
+    def refuse(self, column: str, wrong: Bools, advice: str, *, once: bool = False) -> None:
+        """Raise an error for the rows that `wrong` marks, if any; for the first alone if one key settles them all."""
+        if once and wrong.any():
             raise InputError(f"{self.describe(column, np.argmax(wrong))}. {advice}")
+        if problems := self.problems(column, wrong, f". {advice}"):
+            raise InputError.of(problems)
 
     def select(self, rows: Bools | Ints) -> Table:
         """Some rows, which keep their lines."""
@@ -158,7 +201,7 @@ class Table:
     def looked_at(self, keys: Sequence[str]) -> Table:
         """The same rows, with some spare columns in place of ours."""
         assert self.spare is not None
-        return replace(self, cells=self.spare.read(keys, True).cells, _coded={})
+        return replace(self, cells=self.spare.read_all(keys, True).cells, _coded={})
 
     def empty(self, column: str) -> Bools:
         coded = self.coded(column)
@@ -177,36 +220,49 @@ class Table:
         """The position among `labels` of each of `coded(column).texts`. An unknown label is an error."""
         coded = self.coded(column)
         found = spelling.positions(coded.texts, labels)
-        if (found < 0).any():
-            row = int(np.argmax(coded.having(found < 0)))
+
+        def ending(row: int) -> str:
             if not (text := coded.texts[coded.codes[row]]):
-                raise InputError(f"{self.describe(column, row)}. Give each row its {labels.kind}, or remove the row.")
-            advice = suggestion(text, list(labels))
-            raise InputError(f"{self.describe(column, row)}, but the model has no such {labels.kind}. {advice}")
+                return f". Give each row its {labels.kind}, or remove the row."
+            return f", but the model has no such {labels.kind}. {suggestion(text, list(labels))}"
+
+        if (found < 0).any():
+            raise InputError.of(self.problems(column, coded.having(found < 0), ending))
         return found
+
+    def known(self, column: str, labels: Labels) -> Bools:
+        """The rows whose cell is one of `labels`."""
+        coded = self.coded(column)
+        return coded.having(spelling.positions(coded.texts, labels) >= 0)
 
     def indices(self, column: str, labels: Labels) -> Ints:
         """Each row's position among `labels`. The array may be the table's own, so it must not be changed."""
         found = self._lookup(column, labels)
         return arrow.recoded(self.coded(column).codes, found)
 
-    def numbers(self, column: str, *, empty: bool = False, infinite: bool = False, negative: bool = True) -> Floats:
-        """A column's numbers. The options say what is allowed; an empty cell is NaN."""
+    def parsed(self, column: str) -> tuple[Floats, list[tuple[Bools, str]]]:
+        """A column's numbers, with NaN for any other cell, and its mistakes as `parse_numbers` gives them."""
         cells = self.column(column)
         if arrow.is_text(cells):
-            values = parse_numbers(cells, self.notation or Notation(), lambda row: self.describe(column, row))
-        else:
-            try:
-                values = arrow.floats(cells)
-            except pa.ArrowException as error:
-                raise InputError(f"{self.name}: `{column}` holds {cells.type}. Give numbers.") from error
+            return parse_numbers(cells, self.notation or Notation(), fractions=column in _FRACTIONS)
+        try:
+            return arrow.floats(cells), []
+        except pa.ArrowException as error:
+            raise InputError(f"{self.name}: `{column}` holds {cells.type}. Give numbers.") from error
+
+    def numbers(self, column: str, *, empty: bool = False, infinite: bool = False, negative: bool = True) -> Floats:
+        """A column's numbers. The options say what is allowed; an empty cell is NaN."""
+        values, mistakes = self.parsed(column)
         if not np.isfinite(values).all():
             if not empty:
-                self.refuse(column, np.isnan(values), "Give a number.")
+                told = np.logical_or.reduce([rows for rows, _ in mistakes])
+                mistakes.append((np.isnan(values) & ~told, ". Give a number."))
             if not infinite:
-                self.refuse(column, np.isinf(values), "Give a finite number.")
+                mistakes.append((np.isinf(values), ". Give a finite number."))
         if not negative:
-            self.refuse(column, values < 0, "Give a number from 0.")
+            mistakes.append((values < 0, ". Give a number from 0."))
+        if problems := [text for rows, end in mistakes for text in self.problems(column, rows, end)]:
+            raise InputError.of(problems)
         return values
 
     def flags(self, column: str) -> Bools:

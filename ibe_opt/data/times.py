@@ -24,13 +24,14 @@ _DATES = [
     *(f"{month}{mark}{year}" for month in ("%b", "%B") for mark in " -" for year in ("%Y", "%y")),
     *(f"%d{mark}{month}{mark}{year}" for month in ("%b", "%B") for mark in (" ", "-", "") for year in ("%Y", "%y")),
     *(f"{month} %d{comma} %Y" for month in ("%b", "%B") for comma in (",", "")),
-    *("%y-%m-%d", "%Y-%m", "%Y/%m", "%m/%Y"),
+    *("%y-%m-%d", "%Y-%m", "%Y/%m", "%m/%Y", "%YM%m"),
 ]
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _FORMATS = [*(date + clock for date in _DATES for clock in _CLOCKS), "%H:%M", "%H:%M:%S"]
 # Month first with full stops is not a format that any country uses.
 _FORMATS = [form for form in _FORMATS if not form.startswith("%m.")]
 _YEAR = r"(19|20)\d\d"
+_QUARTER = re.compile(r"(?i)(?P<year>\d{4})[-\s:._]?Q(?P<last>[1-4])|Q(?P<first>[1-4])[-\s/._]?(?P<later_year>\d{4})")
 _PACKED = {"%Y%m": rf"{_YEAR}\d\d", "%Y%m%d": rf"{_YEAR}\d{{4}}"}
 _HIDDEN = {
     "%m.%Y": rf"\d\d?\.{_YEAR}",
@@ -111,14 +112,19 @@ def _values(table: Table, date_format: str | None, notes: list[str]) -> tuple[Fl
     for other, seconds in readings.items():
         if not np.isnan(seconds).any():
             advice = f"Its day and month are ambiguous. Set `date_format` to '{best}' or '{other}'."
-            table.refuse("time", seconds != readings[best], advice)
+            table.refuse("time", seconds != readings[best], advice, once=True)
     if best and not date_format:
         notes.append(f"{table.name}: dates were read as {best}.")
     return readings[best], True
 
 
+def is_date(text: str) -> bool:
+    """Whether a text that is no plain number is a date in some common format."""
+    return not text.isalpha() and not text.isdigit() and not np.isnan(_seconds(text, _possible_formats(text)[0]))
+
+
 def _possible_formats(text: str) -> list[str]:
-    """The formats that fit one date. "" stands for ISO 8601."""
+    """The formats that fit one date. "" stands for ISO 8601, and for quarters such as 2019Q1."""
     if not np.isnan(_seconds(text, "")):
         return [""]
     return [form for form in _FORMATS if not np.isnan(_seconds(text, form))] or [""]
@@ -127,6 +133,8 @@ def _possible_formats(text: str) -> list[str]:
 def _seconds(text: str, form: str) -> float:
     # Spreadsheets drop a leading zero, and 1012025 is not the tenth of January.
     text = text.zfill(8) if form in ("%d%m%Y", "%m%d%Y") else text
+    if not form and (match := _QUARTER.fullmatch(text)):
+        text = f"{match['year'] or match['later_year']}-{3 * int(match['last'] or match['first']) - 2:02}-01"
     try:
         moment = datetime.strptime(text, form) if form else datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

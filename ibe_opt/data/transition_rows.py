@@ -1,6 +1,8 @@
 """Rows that each hold one transition, from a long table, a log or a panel."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.table import Table
 from ibe_opt.data.transitions import Transitions
-from ibe_opt.errors import InputError
+from ibe_opt.errors import InputError, also_checking
 from ibe_opt.parts.labels import Labels, labels_of
 
 OUTCOMES = ("reward", "cost", "terminated")
@@ -34,6 +36,7 @@ class TransitionRows:
     weight_column: str = "count"
     endings: Table | None = None
     missing: Missing = ()
+    without_action: str = "Add it, or name it with `columns: {action: HEADER}`."
 
     def recorded(self, model: ParsedModel | None = None) -> "TransitionRows":
         """Without the rows whose state, action or next state is missing. Without `model`, these rows define one."""
@@ -74,6 +77,10 @@ class TransitionRows:
         limits.check_model_size(len(states), len(actions), len(table) if self.weight_column == "probability" else 0)
         return states, actions
 
+    def select(self, rows: Bools) -> "TransitionRows":
+        endings = None if self.endings is None else self.endings.select(rows)
+        return replace(self, table=self.table.select(rows), arrivals=self.arrivals.select(rows), endings=endings)
+
     def pairs(self, states: Labels, actions: Labels) -> Ints:
         table = self.table
         pairs = table.indices("state", states) * len(actions)
@@ -81,22 +88,25 @@ class TransitionRows:
             pairs += table.indices("action", actions)
         elif len(actions) > 1 and len(table):
             raise InputError(
-                f"{table.name} has no column `action`, but the model has {len(actions)} actions. "
-                "Add it, or name it with `columns: {action: HEADER}`."
+                f"{table.name} has no column `action`, but the model has {len(actions)} actions. {self.without_action}"
             )
         return pairs
 
     def transitions(self, states: Labels, actions: Labels) -> Transitions:
+        """The error lists the mistakes of all columns."""
         table = self.table
-        return Transitions(
-            states,
-            actions,
-            self.pairs(states, actions),
-            self.arrivals.indices(self.arrival_column, states),
-            table.numbers(self.weight_column, negative=False) if self.weight_column in table else None,
-            self._rewards(),
-            (table if self.endings is None else self.endings).flags("terminated") if "terminated" in table else None,
-        )
+        arrivals = partial(self.arrivals.indices, self.arrival_column, states)
+        with also_checking(*cell_checks(table, states, actions), arrivals, self._weights, self._rewards):
+            table.check_lines()
+            pairs = self.pairs(states, actions)
+            return Transitions(states, actions, pairs, arrivals(), self._weights(), self._rewards(), self.flags())
+
+    def flags(self) -> Bools | None:
+        flagged = self.table if self.endings is None else self.endings
+        return flagged.flags("terminated") if "terminated" in self.table else None
+
+    def _weights(self) -> Floats | None:
+        return self.table.numbers(self.weight_column, negative=False) if self.weight_column in self.table else None
 
     def locate(self, pair: int, states: Labels, actions: Labels) -> str:
         """The first line of a pair."""
@@ -114,10 +124,23 @@ class TransitionRows:
         return None if rewards is None or np.isnan(rewards).all() else rewards
 
 
+def cell_checks(table: Table, states: Labels | None, actions: Labels | None) -> list[Callable[[], object]]:
+    """A check of each column that tables of transitions and panels share. Labels are checked if they are known."""
+    checks: dict[str, Callable[[], object]] = {
+        "state": lambda: states is None or table.indices("state", states),
+        "action": lambda: actions is None or table.indices("action", actions),
+        "reward": partial(table.numbers, "reward", empty=True),
+        "cost": partial(table.numbers, "cost", empty=True),
+        "terminated": partial(table.flags, "terminated"),
+    }
+    return [check for name, check in checks.items() if name in table]
+
+
 def read_log_rows(source: Any, *, missing: object = None, **options: Any) -> TransitionRows:
     """A log of state, action, next_state, and optionally count, reward or cost, and terminated."""
-    table = read_table(source, ("state", "next_state"), ("action", "count", *OUTCOMES), **options)
-    unused.check_log(table)
+    table = read_table(source, ("state", "next_state"), ("action", "count", *OUTCOMES), lenient=True, **options)
+    with also_checking(table.check_lines):
+        unused.check_log(table)
     return TransitionRows(table, table, missing=as_missing(missing))
 
 

@@ -10,17 +10,21 @@ import pyarrow as pa
 
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data import arrow, end_flags, moves, resets
+from ibe_opt.data.action_columns import may_be_actions
 from ibe_opt.data.count_columns import possible_counts, totals_by_pair
 from ibe_opt.data.end_flags import CUT_SHORT, Flag, Series
+from ibe_opt.data.headers import resembles
 from ibe_opt.data.moves import Moves, among, distinct
 from ibe_opt.data.numbers import is_number
 from ibe_opt.data.table import Spare, Table, truth
+from ibe_opt.data.transitions import Transitions
 from ibe_opt.errors import InputError
 from ibe_opt.parts import spelling
 from ibe_opt.parts.labels import Labels
 
 # A sample that `where` leaves with fewer rows, or a flag that it shows less often, is judged on the whole table.
 _ENOUGH_ROWS, _ENOUGH_FLAGS = 1000, 20
+_MOST_ROWS = 50_000
 
 
 def check_log(table: Table) -> None:
@@ -37,6 +41,35 @@ def check_log(table: Table) -> None:
                 resets.check_time_limits(flag.rows, flag.header, seen)
         elif "terminated" in sample.spare.undecided and end_flags.ends_log(flag, seen):
             raise _flag_error(seen.table, flag)
+    if "terminated" in table or "terminated" in sample.spare.undecided:
+        for key in sample.keys:
+            resets.check_episode_ends(key, sample.spare.headers[key], sample.first)
+
+
+def check_actions(table: Table, listed: Transitions) -> None:
+    """Refuse a log or panel that defines a model of one action, if an unused column may hold several."""
+    if (spare := table.spare) is None or not spare.headers or "action" not in spare.undecided:
+        return
+    records = np.arange(len(table)) if table.records is None else table.records
+    cells = spare.read_all(list(spare.headers), False)
+    keys, rows = _readable(cells, spare), np.flatnonzero(records < len(cells))
+    # A log may list all the rows of one action first.
+    is_constant = [key for key in keys if len(cells.coded(key).texts) < 2]
+    if len(rows) < len(table) and (len(rows) < _ENOUGH_ROWS or any(map(spare.varies, is_constant))):
+        cells, rows = spare.read_all(keys, True), np.arange(len(table))
+    # Stretches of rows, so that paths stay whole.
+    rows = rows[np.arange(len(rows)) // _ENOUGH_ROWS % (1 + len(rows) // _MOST_ROWS) == 0]
+    cells = cells.select(records[rows])
+    seen = Moves(cells, listed.states, listed.pair[rows], np.zeros(len(rows), dtype=np.intp), listed.next_state[rows])
+    payoffs = None if listed.reward is None else np.nan_to_num(listed.reward[rows])
+    weights = np.ones(len(rows)) if listed.weight is None else listed.weight[rows]
+    for key in keys:
+        header = spare.headers[key]
+        if resembles(header, "time") or CUT_SHORT.search(header) or len(cells.coded(key).texts) > len(rows) / 2:
+            continue
+        if may_be_actions(header, moves.values(cells, key), seen, payoffs, weights):
+            what = "may hold actions, which would be mixed into one"
+            raise _question(table.name, key, header, what, "action")
 
 
 def check_model(table: Table, terminal: Sequence[str]) -> None:
@@ -70,6 +103,18 @@ def check_panel(table: Table, before: Ints, after: Ints) -> None:
                     raise _flag_error(cells, flag)
 
 
+def check_series(table: Table) -> None:
+    """Refuse a panel without ids if an unused column may tell its series apart: labels or whole numbers that recur."""
+    if (spare := table.spare) is None or not spare.headers or "id" not in spare.undecided or not len(table):
+        return
+    cells = table.looked_at(list(spare.headers))
+    for key in _readable(cells, spare):
+        if 1 < len(cells.coded(key).texts) < len(table) and not any(
+            (own % 1).any() for own in _numbers(cells, [key]).values()
+        ):
+            raise _question(table.name, key, spare.headers[key], "may tell several series apart", "id")
+
+
 def check_keys(table: Table, keys: Mapping[str, Labels]) -> None:
     """Refuse a table of numbers with an unused column that names states or actions, as a missing key would."""
     if table.spare is None or not table.spare.headers or not len(table):
@@ -99,7 +144,7 @@ class _Sample:
     """The first rows of a table, with its spare columns. Most columns are cleared without reading more."""
 
     def __init__(self, table: Table, spare: Spare) -> None:
-        self.spare, self._ours = spare, list(filter(table.__contains__, moves.COLUMNS))
+        self.spare, self._ours = spare, list(filter(table.__contains__, (*moves.COLUMNS, "terminated")))
         first = spare.read([*self._ours, *spare.headers], False)
         if len(first) < min(_ENOUGH_ROWS, len(table)):
             first = spare.read([*self._ours, *spare.headers], True)

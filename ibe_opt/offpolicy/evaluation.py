@@ -65,10 +65,11 @@ def evaluate_episodes(
     confidence: float = 0.95,
     folds: int = 2,
     domain: str = "target",
-    columns: Mapping[str, str | None] | None = None,
+    columns: Mapping[str, str | Sequence[str] | None] | None = None,
     where: Mapping[str, Any] | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
+    sheet: str | None = None,
     missing: str | Sequence[str] | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -79,7 +80,8 @@ def evaluate_episodes(
     ----------
     policy : action indices (S,) or (H, S), or probabilities (S, A) or (H, S, A)
     episodes
-        A table of steps, a Minari dataset or its folder, or `Episodes`. `columns` to `missing` apply to a table.
+        A table of steps, a panel, a Minari dataset or its folder, or `Episodes`. `columns` to `missing` apply to a
+        table. For a panel's `step` and `ends`, pass what `read_episodes` returns.
     counts
         Other transitions of the target, for the critic. `side_information` to `ipopt_options` are `estimate`'s.
     estimator
@@ -99,7 +101,7 @@ def evaluate_episodes(
         from ibe_opt.offpolicy.reading import read_episodes
 
         reading = partial(read_episodes, columns=columns, where=where, encoding=encoding, decimal=decimal)
-        episodes = reading(episodes, source, missing=missing)
+        episodes = reading(episodes, source, sheet=sheet, missing=missing)
     episodes.check_fits(source)
     if episodes.logged_costs and not source.expected_rewards.any():
         source = replace(source, minimises=True)

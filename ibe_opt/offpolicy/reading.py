@@ -9,7 +9,9 @@ import numpy as np
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.data.headers import Columns
 from ibe_opt.data.missing import Missing, as_missing, null_cells, spelt_missing
+from ibe_opt.data.opening import open_table
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.table import Table
 from ibe_opt.errors import InputError
@@ -17,6 +19,7 @@ from ibe_opt.mdp import MDP, check_mdp
 from ibe_opt.offpolicy import unused_columns
 from ibe_opt.offpolicy.episodes import Episodes
 from ibe_opt.offpolicy.layout import Layout
+from ibe_opt.offpolicy.panel_episodes import is_panel, panel_table
 from ibe_opt.parts.labels import Labels
 from ibe_opt.parts.spelling import END, as_seen
 
@@ -31,36 +34,56 @@ def read_episodes(
     episodes: Any,
     mdp: MDP,
     *,
-    columns: Mapping[str, str | None] | None = None,
+    columns: Columns | None = None,
     where: Mapping[str, Any] | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
+    sheet: str | None = None,
     missing: str | Sequence[str] | None = None,
+    step: str | float | None = None,
+    ends: str | None = None,
+    date_format: str | None = None,
 ) -> Episodes:
-    """Read a table with one row a step, in any order, or a local Minari dataset.
+    """Read a table with one row a step, in any order; a panel of id, time, state and action; or a local Minari dataset.
 
     Parameters
     ----------
     episodes
-        A CSV or Parquet file, a data frame, a Minari dataset or its folder.
+        A CSV, Excel or Parquet file, a data frame, a Minari dataset or its folder.
     mdp
         Gives the labels, the actions of each state and the terminal states.
     missing
         Spellings of a missing state or action; by default the usual ones, such as NA, that the model lacks as labels.
         An episode is cut short before its first step with such a cell.
+    step, ends, date_format
+        As beside a case's `panel`. Each id is an episode, which is cut short before its first unobserved step.
     """
     check_mdp("mdp", mdp)
     columns = columns or {}
     required, optional = (
         (_REQUIRED, (*_OPTIONAL, "action")) if mdp.n_actions == 1 else ((*_REQUIRED, "action"), _OPTIONAL)
     )
+    timing = {
+        key: value
+        for key, value in {"step": step, "ends": ends, "date_format": date_format}.items()
+        if value is not None
+    }
     if hasattr(episodes, "iterate_episodes") or (isinstance(episodes, str | os.PathLike) and Path(episodes).is_dir()):
         from ibe_opt.offpolicy.minari_datasets import minari_table
 
         table = minari_table(episodes, required, optional, columns, where)
     else:
-        table = read_table(
-            episodes, required, optional, columns=columns, where=where, encoding=encoding, decimal=decimal
+        expected = (*required, "id", "time")
+        opened = open_table(episodes, expected, columns=columns, encoding=encoding, decimal=decimal, sheet=sheet)
+        if is_panel(opened, columns):
+            table = panel_table(opened, mdp, columns=columns, where=where, missing=missing, **timing)
+            # What is left of a panel has no missing cells.
+            timing, missing = {}, ()
+        else:
+            table = read_table(opened, required, optional, columns=columns, where=where)
+    if timing:
+        raise InputError(
+            f"`{next(iter(timing))}` applies to a panel, and {table.name} is a table of episodes. Remove it."
         )
     if not len(table):
         raise InputError(f"{table.name} holds no steps. Give episodes, or evaluate the policy in the model alone.")

@@ -1,13 +1,16 @@
 """Puts a kernel and its rewards, as other tools lay them out, in our order: state, action, next state."""
 
+from dataclasses import replace
 from typing import Any, Literal, get_args
 
 import numpy as np
 from scipy import sparse
 
-from ibe_opt import entries
+from ibe_opt import entries, limits
+from ibe_opt.arrays import Bools
 from ibe_opt.errors import InputError, check_choice
 from ibe_opt.parts.labels import Labels
+from ibe_opt.parts.rewards import Rewards
 
 Layout = Literal["state_first", "action_first"]
 CHOICE = (
@@ -42,9 +45,56 @@ def rewards_by_state(name: str, rewards: Any, layout: Layout | None, states: Lab
         return _by_label(name, rewards, states, actions if rewards.shape[-1] == len(actions) else states)
     if not _is_list_of_matrices(rewards) and not sparse.issparse(rewards):
         rewards = entries.as_floats(name, rewards)
+        if layout == "action_first" and rewards.shape == (len(states),):
+            return np.repeat(rewards[:, None], len(actions), axis=1)
         if rewards.ndim < 3 and rewards.shape != (len(states) * len(actions), len(states)):
             return rewards
     return _by_state(name, rewards, layout, states)
+
+
+def from_pairs(kernel: Any, s_indices: Any, a_indices: Any, *rewards: Any) -> tuple[Any, ...]:
+    """QuantEcon's rows (L, S) and rewards (L,), for L listed pairs, as (S·A, S) and (S, A). None stays None."""
+    rows = sparse.coo_array(kernel if sparse.issparse(kernel) else np.atleast_2d(entries.as_floats("kernel", kernel)))
+    state, action, size = np.asarray(s_indices), np.asarray(a_indices), rows.shape[-1]
+    fit = all(part.shape == rows.shape[:-1] and part.dtype.kind in "iu" for part in (state, action))
+    if not (fit and state.ndim == 1 and state.size and min(state.min(), action.min()) >= 0 and state.max() < size):
+        raise InputError(
+            "`s_indices` and `a_indices` do not fit the kernel. Give it the shape (L, S), and give each of them L "
+            "whole numbers from 0: the state and the action of each row."
+        )
+    width = int(action.max()) + 1
+    limits.check_model_size(size, width)
+    pairs = state.astype(np.int64) * width + action.astype(np.int64)
+    if (times := np.bincount(pairs)).max() > 1:
+        twice = divmod(int(times.argmax()), width)
+        raise InputError(f"`s_indices` and `a_indices` list the pair {twice} twice. Keep one of its rows.")
+
+    def by_pair(given: Any) -> Any:
+        listed, values = entries.as_floats("rewards", given), np.zeros(size * width)
+        if listed.shape != pairs.shape:
+            raise InputError(f"The rewards have shape {listed.shape}. Give one for each of {len(pairs)} listed pairs.")
+        values[pairs] = listed
+        return values.reshape(size, width)
+
+    matrix = sparse.csr_array((rows.data, (pairs[rows.row], rows.col)), shape=(size * width, size))
+    return matrix, *(None if given is None else by_pair(given) for given in rewards)
+
+
+def without_absent_rows(
+    kernel: sparse.csr_array, rewards: Rewards, minimises: bool, terminal: Bools
+) -> tuple[sparse.csr_array, Rewards, tuple[str, ...]]:
+    """Empty the rows that only fill an array's shape, and say so.
+
+    QuantEcon gives a reward of −inf to an action that a state lacks. Frequencies are 0/0 in a terminal state.
+    """
+    absent, notes = np.zeros(kernel.shape[0], dtype=bool), []
+    if terminal.any() and (undefined := np.isnan(kernel.data)).any():
+        absent = np.repeat(terminal, len(absent) // len(terminal)) & (entries.reduce_rows(kernel, undefined) > 0)
+    if rewards.by_pair is not None and (barred := rewards.by_pair == (np.inf if minimises else -np.inf)).any():
+        absent, rewards = absent | barred, replace(rewards, by_pair=np.where(barred, 0.0, rewards.by_pair))
+        mark = "cost of inf" if minimises else "reward of -inf"
+        notes.append(f"A {mark} marks an action that its state lacks ({np.count_nonzero(barred):,} in all).")
+    return entries.selected(kernel, ~entries.spread(kernel, absent)) if absent.any() else kernel, rewards, tuple(notes)
 
 
 def _by_state(name: str, value: Any, layout: Layout | None, states: Labels | None) -> Any:

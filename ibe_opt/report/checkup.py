@@ -23,18 +23,18 @@ class Checkup:
 
     @classmethod
     def of(cls, run: Run) -> "Checkup":
-        problems = []
+        problems: list[str] = []
         try:
             mdp, notes = run.mdp, run.notes
         except InputError as error:
             mdp, notes = run.case.source, run.case_notes
-            problems.append(str(error))
+            problems += error.problems
         try:
             if run.ambiguity:
                 # One answer of nature's shows a set that is empty, not linear, or beyond the chosen solver.
                 planning.worst_case(mdp, np.zeros(mdp.n_states), run.ambiguity, **run.planning_options)
         except InputError as error:
-            problems.append(str(error))
+            problems += error.problems
         return cls(run, problems, [*notes, *run.contradictions.notes])
 
     @property

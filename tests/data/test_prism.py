@@ -103,7 +103,7 @@ def test_a_truth_that_numbers_its_states_otherwise_is_refused(tmp_path):
     ("file", "old", "new", "expected"),
     [
         ("m_tra", "3 4 5", "3 4 6", "announces 6 entries but has 5"),
-        ("m_tra", "3 4 5", "mdp", "line 2: 'mdp' is not PRISM's line of sizes"),
+        ("m_tra", "3 4 5", "sizes", "line 2: 'sizes' is not PRISM's line of sizes"),
         ("m_tra", "3 4 5", "30000000000 4 5", "over the limit"),
         ("m_tra", "0 1 2 1", "0 1 3 1", "m.tra, line 5: `next_state` is '3'"),
         ("m_tra", "0 1 2 1", "0 1 2 7", "m.tra, line 5: `probability` is '7'. That is a rate"),

@@ -168,9 +168,52 @@ def test_a_column_that_is_not_used_is_noted(tmp_path):
     assert noted(load(tmp_path, model_csv=MACHINE.replace("reward", "profit")), "not used: profit")
 
 
-def test_a_missing_file_suggests_its_neighbour_and_a_workbook_is_explained(tmp_path):
+def test_a_missing_file_suggests_its_neighbour(tmp_path):
     assert "Did you mean 'model.csv'?" in refusal(tmp_path, "source: modle.csv")
-    assert "Save the sheet as CSV" in refusal(tmp_path, "source: m.xlsx", m_xlsx=b"PK")
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("{panel: m.dta}", "a Stata file"),
+        ("{matrix: m.mat}", "a MATLAB file"),
+        ("{arrays: m.mat}", "a MATLAB file"),
+        ("m.drn", "Storm's DRN format"),
+        ("{prism: m.drn}", "Storm's DRN format"),
+        ("{log: m.RData}", "an R file"),
+        ("{log: m.npz}", "Give it as the `arrays`"),
+        ("{matrix: m.parquet}", "a Parquet file"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, source, expected):
+    name = source.strip("{}").split()[-1]
+    assert expected in refusal(tmp_path, f"source: {source}", **{name.replace(".", "_"): b"\x93\x00"})
+
+
+def test_fractions_are_numbers_but_not_in_features(tmp_path):
+    assert_is_machine(load(tmp_path, model_csv=MACHINE.replace("0.75", "3/4").replace("-2", "-4 / 2")).source)
+    case = load(tmp_path, "source: model.csv\nstates: s.csv", s_csv="state,pressure,wear\nnew,120/80,0\nworn,140/90,1")
+    assert case.feature_names == ("wear",)
+
+
+FACTORED = "source: {log: l.csv, columns: {state: [north, east], next_state: [north2, east2]}%s}"
+
+
+def test_a_state_may_be_spread_over_several_columns(tmp_path):
+    log = "north,east,north2,east2\nhi,1,lo,1.0\nlo,1,hi,2.0\nhi,2,hi,1.0"
+    case = FACTORED % "" + "\ninitial: hi|2\ncosts: {table: c.csv, columns: {state: [n, e]}}"
+    source = load(tmp_path, case, l_csv=log, c_csv="e,n,cost\n1,hi,1\n1,lo,2\n2,hi,3").source
+    assert list(source.states) == ["hi|1", "hi|2", "lo|1"]
+    assert source.kernel.toarray().tolist() == [[0, 0, 1], [1, 0, 0], [0, 1, 0]]
+    assert (source.expected_rewards.tolist(), source.initial.tolist()) == ([-1, -3, -2], [0, 1, 0])
+
+
+def test_a_state_is_missing_if_a_part_is_and_no_part_may_hold_the_joint(tmp_path):
+    log = "north,east,north2,east2\na,b,a,b\na,b,a,NA\n"
+    assert "`missing: [NA]`" in refusal(tmp_path, FACTORED % "", l_csv=log)
+    assert list(load(tmp_path, FACTORED % ", missing: NA", l_csv=log + "a,b,,b").source.states) == ["a|b"]
+    assert "line 3: `east2` is 'b|c'" in refusal(tmp_path, FACTORED % "", l_csv=log.replace("NA", "b|c"))
+    assert "no column `east2`" in refusal(tmp_path, FACTORED % "", l_csv=log.replace("east2", "west"))
 
 
 def test_a_file_past_the_limit_is_refused_however_small_when_packed(tmp_path, monkeypatch):
@@ -288,6 +331,19 @@ def test_cells_under_no_header_are_dropped_with_a_note(tmp_path):
     (tmp_path / "log.csv").write_text("state,next_state,,\na,b,7,\n")
     (note,) = read_table(tmp_path / "log.csv", ("state", "next_state")).notes
     assert note.endswith("columns that are not used: number 3, which has no header.")
+
+
+@pytest.mark.parametrize("delimiter", [" ", "\t", ","])
+@pytest.mark.parametrize("quote", ['"', ""])
+def test_rs_write_table_is_read(tmp_path, delimiter, quote):
+    rows = [line.split(",") for line in MACHINE.splitlines()]
+    rows = [rows[0], *([str(at), *row] for at, row in enumerate(rows[1:], 1))]
+    text = "\n".join(delimiter.join(quote + cell + quote for cell in row) for row in rows)
+    if quote or delimiter != ",":
+        assert_is_machine(load(tmp_path, model_csv=text).source)
+    else:
+        # A decimal comma in every row would look the same.
+        assert "6 cells where 5 are expected" in refusal(tmp_path, model_csv=text)
 
 
 @pytest.mark.parametrize("quote", ['"', ""])

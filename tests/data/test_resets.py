@@ -1,3 +1,5 @@
+import numpy as np
+import pandas as pd
 import pytest
 
 from ibe_opt import plan
@@ -40,3 +42,32 @@ def test_a_reset_at_a_time_limit_is_no_move(tmp_path, ending, line):
     header, start = HEADER.replace("terminated", "truncated"), "a,1,b,0\nb,1,b,0\n"
     assert f"line {line}: this row leads back" in refusal(tmp_path, CASE, log_csv=header + (start + ending) * 6)
     assert values(tmp_path, CASE, header + (start + "b,1,b,1\n") * 6)["a"] == pytest.approx(10)
+
+
+def ring(style, flag="truncated", seed=0, episodes=30, length=6, size=12):
+    """A walk that stays or moves on by one, in episodes that start anywhere."""
+    rng, rows, state = np.random.default_rng(seed), [], 0
+    for episode, step in np.ndindex(episodes, length):
+        is_last, start = step == length - 1, rng.integers(size)
+        arrival = start if is_last and style == "same row" else (state + rng.integers(2)) % size
+        rows.append((episode, state, 1, arrival, is_last))
+        if is_last and style == "next row":
+            rows.append((episode, arrival, 0, start, False))
+        state = start if is_last and style != "goes on" else arrival
+    log = pd.DataFrame(rows, columns=["episode", "state", "reward", "next_state", flag or "none"])
+    return log.drop(columns="episode" if flag else "none").to_csv(index=False)
+
+
+@pytest.mark.parametrize(
+    ("style", "flag", "line"),
+    [("same row", "truncated", 7), ("next row", "truncated", 8), ("next row", "terminated", 8), ("same row", None, 7)],
+)
+def test_a_reset_to_a_random_start_is_no_move(tmp_path, style, flag, line):
+    assert f"line {line}: this row leads back to a start" in refusal(tmp_path, CASE, log_csv=ring(style, flag))
+
+
+@pytest.mark.parametrize("style", ["goes on", "starts afresh"])
+@pytest.mark.parametrize("flag", ["truncated", None])
+def test_episodes_whose_rows_are_all_moves_are_read(tmp_path, style, flag):
+    for seed in range(3):
+        assert load(tmp_path, CASE, log_csv=ring(style, flag, seed)).source.kernel.nnz == 24

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,3 +160,43 @@ def test_a_key_of_a_table_of_costs_is_known_by_its_labels(tmp_path):
     message = refusal(tmp_path, case, c_csv="state,becomes,cost\nnew,worn,100")
     assert '`columns: {next_state: "becomes"}`' in message
     assert load(tmp_path, case, c_csv="state,name,cost\nnew,new,1\nworn,worn,2").source.minimises
+
+
+def controlled(rows, seed=0):
+    """Paths of ten steps on which `lever` decides how likely the next state is to be 0. So does the trait `site`."""
+    rng, steps = np.random.default_rng(seed), []
+    for row in range(rows):
+        if row % 10 == 0:
+            state, site = rng.integers(3), rng.integers(2)
+        lever = rng.integers(2)
+        arrival = 0 if rng.random() < 0.05 + 0.6 * lever + 0.3 * site else (state + 1) % 3
+        steps.append((row // 10, row % 10, "NS"[site], state, "LR"[lever], arrival, rng.integers(4), arrival == 2))
+        state = arrival
+    return pd.DataFrame(steps, columns=["id", "time", "site", "state", "lever", "next_state", "weather", "ill"])
+
+
+@pytest.mark.parametrize("form", ["log", "shuffled", "panel", "counts"])
+def test_actions_are_known_by_their_effect(tmp_path, form):
+    log = controlled(300)
+    log = {
+        "log": log,
+        "shuffled": log.sample(frac=1, random_state=0).drop(columns=["site", "ill"]),
+        "panel": log.drop(columns=["next_state", "ill"]),
+        "counts": log.value_counts(["state", "lever", "next_state"]).reset_index(),
+    }[form]
+    case = f"source: {{{'panel' if form == 'panel' else 'log'}: log.csv}}"
+    assert '`columns: {action: "lever"}`' in refusal(tmp_path, case, log_csv=text(log))
+    for given, actions in (("lever", 2), (None, 1)):
+        assert load(tmp_path, case, set={"source.columns": {"action": given}}).source.n_actions == actions
+
+
+def test_a_trait_noise_and_a_flag_of_the_next_state_are_no_actions(tmp_path):
+    log = text(controlled(1500).drop(columns="lever"))
+    assert noted(load(tmp_path, "source: {log: log.csv}", log_csv=log), "not used", "site, weather, ill")
+
+
+@pytest.mark.parametrize(("header", "is_asked"), [("chosenAction", True), ("move", True), ("transaction", False)])
+def test_in_a_few_rows_only_the_header_shows_actions(tmp_path, header, is_asked):
+    log = f"state,{header},next_state\na,up,b\nb,up,b\nb,down,a\na,down,a"
+    with pytest.raises(InputError, match="may hold actions") if is_asked else nullcontext():
+        load(tmp_path, "source: {log: log.csv}", log_csv=log)

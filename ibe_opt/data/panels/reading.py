@@ -10,15 +10,15 @@ from ibe_opt import entries
 from ibe_opt.arrays import Bools, Ints
 from ibe_opt.data import unused
 from ibe_opt.data.missing import Missing, as_missing, missing_cells, spelt_missing
+from ibe_opt.data.panels.forms import long_table
 from ibe_opt.data.panels.step import Step, check_suits, parse_step, usual_step
 from ibe_opt.data.panels.visits import Gaps, Visits
 from ibe_opt.data.parsed_model import ParsedModel
-from ibe_opt.data.reading import read_table
-from ibe_opt.data.table import Table
+from ibe_opt.data.table import Table, listed
 from ibe_opt.data.times import Times, read_times
-from ibe_opt.data.transition_rows import OUTCOMES, TransitionRows, check_endings_have_states
+from ibe_opt.data.transition_rows import OUTCOMES, TransitionRows, cell_checks, check_endings_have_states
 from ibe_opt.data.transitions import sorted_with_order
-from ibe_opt.errors import InputError, check_choice
+from ibe_opt.errors import InputError, also_checking, check_choice, problems_of
 from ibe_opt.parts import spelling
 from ibe_opt.parts.labels import Labels, labels_of
 
@@ -29,7 +29,7 @@ _MANY_ENDINGS = 10
 class Panel:
     """`rows` has a row for each gap between two visits. `gaps` is None if each is one observed step.
 
-    `final` names the terminal states, and those that are timed like them.
+    `final` names the terminal states, and those that are timed like them. `ids` has the panel's own rows.
     """
 
     rows: TransitionRows
@@ -37,6 +37,7 @@ class Panel:
     between: str | None
     gaps: Gaps | None
     final: list[str]
+    ids: Table
 
 
 def read_panel(
@@ -49,32 +50,43 @@ def read_panel(
     ends: str | None = None,
     missing: object = None,
     date_format: str | None = None,
+    optional: Sequence[str] = (),
     **options: Any,
 ) -> Panel:
     """Each row leads to its id's next. Its action, reward and `terminated` belong to that transition.
 
     `model` has the labels and the terminal states, unless the panel defines them; `terminal` names further ones.
+    `optional` columns are read beside the usual ones.
     """
     length, between = None if step is None else parse_step(step), None if between is None else str(between)
     if ends is not None:
         check_choice("ends", ends, ("exact", "by_visit"))
     spelt, (states, actions) = as_missing(missing), (None, None) if model is None else (model.states, model.actions)
-    table = read_table(source, ("id", "time", "state"), ("action", *OUTCOMES), **options)
-    table.refuse("id", table.empty("id"), "Give each row its id.")
+    table, is_padded = long_table(source, ("action", *OUTCOMES, *optional), lenient=True, **options)
     notes = list(table.notes)
     if (unseen := table.empty("state") | missing_cells(table, "state", spelt, states)).any():
         timed = ~(unseen & (table.empty("time") | spelt_missing(table, "time", spelt, None)))
+        if is_padded:
+            timed &= ~_after_last_visit(table, unseen, date_format)
         table, unseen = table.select(timed), unseen[timed]
-    ended = [] if model is None else [model.states[at] for at in np.flatnonzero(model.ends)]
-    _check_ends_pay_nothing(table, [*terminal, *ended])
-    times = read_times(table, date_format, notes)
-    before, after, all_adjacent = _successive(table, times)
-    unused.check_panel(table, before, after)
-    if len(before) and length is not None:
-        check_suits(length, times, table.name)
-    elif len(before):
-        length = usual_step(table, times, before, after, all_adjacent)
-        notes.append(f"{table.name}: the model's step is taken to be the gap between rows, which is {length}.")
+    ended = [*terminal, *([] if model is None else model.states.take(np.flatnonzero(model.ends)))]
+    with also_checking(
+        table.check_lines,
+        lambda: _check_ids(table),
+        lambda: _successive(timed := table.select(~table.empty("id")), read_times(timed, date_format, [])),
+        lambda: _check_cells(table, unseen, spelt, states, actions),
+    ):
+        table.check_lines()
+        _check_ids(table)
+        _check_ends_pay_nothing(table, ended)
+        times = read_times(table, date_format, notes)
+        before, after, all_adjacent = _successive(table, times)
+        unused.check_panel(table, before, after)
+        if len(before) and length is not None:
+            check_suits(length, times, table.name)
+        elif len(before):
+            length = usual_step(table, times, before, after, all_adjacent)
+            notes.append(f"{table.name}: the model's step is taken to be the gap between rows, which is {length}.")
     idle = _without_action(table, before, spelt, actions)
 
     gaps, last, final = None, before, list(terminal)
@@ -98,7 +110,31 @@ def read_panel(
     departures = replace(table.only(*(name for name in table.cells if name != "id")), notes=tuple(notes))
     endings = table.only("terminated").select(last) if "terminated" in table else None
     rows = TransitionRows(departures.select(before), table.only("state").select(after), "state", endings=endings)
-    return Panel(rows, length, between, None if gaps is None or gaps.is_direct.all() else gaps, final)
+    return Panel(rows, length, between, None if gaps is None or gaps.is_direct.all() else gaps, final, table.only("id"))
+
+
+def _check_ids(table: Table) -> None:
+    table.refuse("id", table.empty("id"), "Give each row its id.")
+
+
+def _check_cells(table: Table, unseen: Bools, missing: Missing, states: Labels | None, actions: Labels | None) -> None:
+    """Check what does not depend on the order of the rows."""
+    seen = table.select(~unseen)
+    acting = (
+        seen.select(~(seen.empty("action") | spelt_missing(seen, "action", missing, actions)))
+        if "action" in seen
+        else seen
+    )
+    if problems := problems_of(*cell_checks(seen, states, None), *cell_checks(acting, None, actions)):
+        raise InputError.of(problems)
+
+
+def _after_last_visit(table: Table, unseen: Bools, date_format: str | None) -> Bools:
+    """The empty cells that fill up a wide panel's row. They do not say that its id was still followed."""
+    ids, ranks = table.coded("id"), read_times(table, date_format, []).ranks
+    last = np.full(len(ids.texts), -1)
+    np.maximum.at(last, ids.codes[~unseen], ranks[~unseen])
+    return ranks > last[ids.codes]
 
 
 def _check_ends_pay_nothing(table: Table, terminal: Sequence[str]) -> None:
@@ -160,10 +196,14 @@ def _successive(table: Table, times: Times) -> tuple[Ints, Ints, bool]:
     keys, order = sorted_with_order(np.multiply(series, 2 * len(times.values), dtype=np.int64) + ranks)
     steps = np.diff(keys)
     if not steps.all():
-        first, second = order[np.argmin(steps) :][:2]
-        raise InputError(
-            f"{table.describe('time', second)}, which id {ids[series[first]]} already has at {table.locate(first)}. "
-            "Keep one row for each id and time."
-        )
+        twice = np.flatnonzero(steps == 0)
+        earlier = dict(zip(order[twice + 1].tolist(), order[twice].tolist(), strict=True))
+        advice = "Keep one row for each id and time." if len(ids) > 1 else "Keep one, or tell series apart by an `id`."
+
+        def message(row: int) -> str:
+            first = table.locate(earlier[row])
+            return f"{table.describe('time', row)}, which id {ids[series[row]]} already has at {first}. {advice}"
+
+        raise InputError.of(listed(np.sort(order[twice + 1]), twice, message, table.locate))
     same = steps < len(times.values)
     return order[:-1][same], order[1:][same], not (same & (steps > 1)).any()
