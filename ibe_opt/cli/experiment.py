@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _MOST_TABLES = 6
 
 
-@click.command(short_help="Compare methods over sample sizes, radii, seeds and any key of a case.")
+@click.command(short_help="Vary any key of a case; compare methods over sample sizes, radii and seeds.")
 @click.argument("path", metavar="FILE", type=options.FILE)
 @options.out("Write results.csv, the figures and report.html here. An interrupted run resumes.", required=True)
 @options.case_options
@@ -25,6 +25,8 @@ def command(
     path: Path, out: Path, overrides: tuple[str, ...], plugin: tuple[Path, ...], jobs: int | None, scheduler: str | None
 ) -> None:
     """Run every method of FILE on each seed's data, at every sample size, radius and varied value.
+
+    Without a truth, also solve each varied value on the whole log, and show where the policy switches.
 
     \b
     ibe-opt experiment cases/experiments/frozenlake.yml --out lake
@@ -36,25 +38,23 @@ def command(
     results = run_experiment(path, out, set=overrides, plugin=plugin, jobs=jobs, scheduler=scheduler)
     _show(results)
     terminal.tell_notes(results.notes)
-    terminal.tell(f"Wrote results.csv, summary.csv, the figures and report.html to {out}.")
-    if failed := len(results.failures):
+    tables = "sensitivity.csv, switches.csv, " * (results.whole_log is not None)
+    terminal.tell(f"Wrote {tables}results.csv, summary.csv, the figures and report.html to {out}.")
+    if failed := len(results.failures) or len(results.unsolved):
         error = SolverError if results.solver_failed else InputError
-        raise error(f"Runs that failed: {failed:,}. The column `error` of {out / 'results.csv'} says why.")
+        table = out / ("results.csv" if len(results.failures) else "sensitivity.csv")
+        raise error(f"Runs that failed: {failed:,}. The column `error` of {table} says why.")
 
 
 def _show(results: Results) -> None:
     from ibe_opt.report.experiment_figures import Gallery
-    from ibe_opt.report.experiment_tables import comparisons, headline
+    from ibe_opt.report.experiment_tables import short_tables
 
-    gallery = Gallery(results)
-    measure = headline(gallery)
-    terminal.show(f"{measure.title}. Means over the seeds.")
-    for number, table in enumerate(islice(comparisons(gallery, measure), _MOST_TABLES + 1)):
-        terminal.show()
+    for number, (title, table) in enumerate(islice(short_tables(Gallery(results)), _MOST_TABLES + 1)):
+        if number:
+            terminal.show()
         if number == _MOST_TABLES:
             terminal.show("summary.csv has the other settings.")
-            break
-        if table.setting:
-            terminal.show(table.setting, bold=True)
-        rows = [[method, *(cell.mean for cell in cells)] for method, cells in table.rows]
-        terminal.show_table(rows, header=table.header, right=range(1, len(table.header)))
+        else:
+            terminal.show(title, bold=True)
+            terminal.show_excerpt(table, "sensitivity.csv has all.")

@@ -10,6 +10,11 @@ from ibe_opt.arrays import Ints
 from ibe_opt.decisions.following import is_random
 
 
+def likeliest(policy: Any) -> Ints:
+    """(H, S), H being 1 without a horizon: the actions, or a random policy's likeliest."""
+    return np.atleast_2d(policy.argmax(axis=-1) if is_random(policy) else policy)
+
+
 def numbered_rules(policy: Any, actions: Sequence[str]) -> tuple[Ints, list[str]]:
     """(H, S) a number for each rule, H being 1 without a horizon; and each number's name.
 

@@ -27,7 +27,7 @@ from ibe_opt.experiments.information import TrueRow
 from ibe_opt.experiments.method import Method
 from ibe_opt.experiments.provenance import unstated
 from ibe_opt.experiments.safe_improvement import Decide
-from ibe_opt.experiments.sampling import sampler_for
+from ibe_opt.experiments.sampling import GIVE_DATA, sampler_for
 from ibe_opt.experiments.scenario import Contender, Scenario, Stage
 from ibe_opt.experiments.schema import ExperimentFile
 from ibe_opt.experiments.scoring import source_policy, yardsticks
@@ -63,6 +63,18 @@ class Design:
     def varied(self) -> list[str]:
         """The columns of the varied keys."""
         return list(self.scenarios[0].varied)
+
+    @property
+    def swept(self) -> list[str]:
+        """The columns, apart from `samples`, that take several values."""
+        # A radius that follows from the varied keys is no dimension of its own.
+        varied = [column for column in self.varied if len({each.varied[column] for each in self.scenarios}) > 1]
+        return varied + ["radius"] * (len(self.scenarios[0].stage.yardsticks) > 1)
+
+    @property
+    def is_sensitivity(self) -> bool:
+        """Whether a key is varied without a truth, so that each value is also solved on the whole log."""
+        return bool(self.swept) and all(scenario.stage.case.truth is None for scenario in self.scenarios)
 
     @property
     def contenders(self) -> dict[str, Contender]:
@@ -168,9 +180,13 @@ class _ScenarioBuilder:
                 if case.nature != "worst":
                     raise InputError("An experiment's radii are worst cases. Remove the case's `nature` or intervals.")
                 sampler, scales = sampler_for(case, keys.samples, keys.holdout), yardsticks(case, keys.radii)
+                has_data = case.counts is not None or case.truth is not None
+                if not (has_data or keys.vary or keys.radii):
+                    raise InputError(f"An experiment needs data, or a key to `vary`. {GIVE_DATA}.")
             except InputError as error:
                 raise InputError(f"{place_of(self.written.document, [])}: {error}") from error
-            self._stages[name] = Stage(replace(case, counts=None, simulator=None), sampler, scales, source_policy(case))
+            bare = replace(case, counts=None, simulator=None)
+            self._stages[name] = Stage(bare, sampler, scales, source_policy(case), has_data)
         return self._stages[name]
 
     def _contender(self, entrant: Entrant, stage: Stage) -> Contender:
@@ -180,6 +196,8 @@ class _ScenarioBuilder:
                 f"{entrant.place}: {entrant.label} is an oracle: it reads the true target, which this case lacks. "
                 "Add `truth`, give the method its radius or bound as a number, or leave it out."
             )
+        if not stage.has_data and method.uses_data:
+            raise InputError(f"{entrant.place}: {entrant.label} needs data. {GIVE_DATA}, or leave `methods` out.")
         settings = described(method)
         name = (id(stage), f"{type(method)} {entrant.label} {settings}")
         if name not in self._prepared:

@@ -20,6 +20,8 @@ from ibe_opt.experiments.schema import ExperimentFile
 
 _SAMPLE_KEYS = ("samples.per_pair", "samples.total", "samples.episodes")
 _SIZES = ("target.simulate.per_pair", "target.simulate.total", "target.simulate.episodes")
+_DATA = ("target", "truth", "environment")
+_WITHOUT_DATA = {"methods": ["source"], "seeds": 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,12 @@ def read_experiment(experiment: str | os.PathLike[str] | Mapping[str, Any], over
         case, folder = load_document(folder / keys.case), (folder / keys.case).parent
     for change in (keys.set, *for_case):
         case = with_overrides(case, change)
+    if not any(case.get(key) or key in {name.partition(".")[0] for name in keys.vary} for key in _DATA):
+        # Nothing is estimated and nothing is random.
+        keys = keys.model_copy(
+            update={key: to for key, to in _WITHOUT_DATA.items() if key not in keys.model_fields_set}
+        )
+        document["methods"] = keys.methods
     if problems := [f"{messages.place_of(document, ['vary', key])}: {problem}" for key, problem in _futile(keys)]:
         raise CaseError(problems)
     return Written(keys.title or name, document, keys, Placed(case), folder)

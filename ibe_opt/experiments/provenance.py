@@ -1,6 +1,7 @@
 """What a study's results came from, and whether a folder's results came from the same."""
 
 import json
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 import ibe_opt
+from ibe_opt.case.discounts import factor_of
 from ibe_opt.case.fields import expanded
 from ibe_opt.data.files import digest
 from ibe_opt.output.results import as_json
@@ -76,6 +78,9 @@ def _differences(old: Any, new: Any, keys: tuple[str, ...]) -> Iterator[tuple[tu
         # Elsewhere, null is the same as no key.
         old, new = ({name: _IGNORED if to is None else to for name, to in (each or {}).items()} for each in (old, new))
     if isinstance(old, dict) and isinstance(new, dict):
+        # A small factor, which 0.1.0 took, must now be written as its rate.
+        if "discount" in old and (rate := new.get("discount_rate")) and math.isclose(factor_of(rate), old["discount"]):
+            new = new | {"discount": old["discount"], "discount_rate": None}
         for key in old | new:
             yield from _differences(old.get(key), new.get(key), (*keys, key))
     elif _text(old) != _text(new):

@@ -8,12 +8,13 @@ The results of two versions of ibe-opt never mix: another version's finished stu
 refused.
 """
 
+import json
 import logging
 import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -175,6 +176,13 @@ class Runner:
         except sqlite3.Error as error:
             place = self.folder.path / JOURNAL if self.folder else JOURNAL
             raise InputError(f"{place} cannot be used ({error}). {ResultsFolder.elsewhere}.") from error
+
+
+def of_another_version(out: str | os.PathLike[str]) -> bool:
+    """Whether another version of ibe-opt began a study in this folder."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return not same_version(json.loads(Path(out, RECORD).read_bytes()), provenance({}, (), ()))
+    return False
 
 
 def made_by_note(version: str) -> str:

@@ -17,9 +17,8 @@ from ibe_opt.errors import InputError
 from ibe_opt.estimation import Estimate
 from ibe_opt.experiments.method import Method, Trial
 from ibe_opt.mdp import MDP
-from ibe_opt.models.side_information import Blocks
 from ibe_opt.pipeline import Run
-from ibe_opt.planning import Plan, action_values
+from ibe_opt.planning import action_values
 
 _MOST_IMPROVEMENTS = 1000
 # A gain under this share of the value may be the evaluation's own error.
@@ -95,6 +94,6 @@ class Decide(Method):
     def fit(self, trial: Trial) -> Estimate | None:
         return Run(replace(trial.case, method="pooled", side_information=())).estimate
 
-    def plan(self, fit: Estimate, case: Case, ambiguity: Blocks) -> Plan:
+    def case_for(self, case: Case) -> Case:
         caution = case.caution if self.caution is None else self.caution
-        return Run(replace(case, caution=caution, draws=self.draws or case.draws or None)).decide(fit, ambiguity).plan
+        return replace(case, caution=caution, draws=self.draws or case.draws or None)

@@ -19,6 +19,7 @@ from ibe_opt.experiments.schema import SampleKind, Samples
 from ibe_opt.mdp import MDP
 
 DEFAULT_HOLDOUT = 0.25
+GIVE_DATA = "Give the case a `target` log, or a `truth` to simulate"
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ class Resampled:
 
     def __str__(self) -> str:
         aside = f", of which each seed holds out {self.held_out:,}" if self.held_out else ""
-        return f"A log of {self.log.sum():,.0f} transitions{aside}."
+        return f"A log of {self.log.sum():,.0f} transitions{aside}." if self.log.nnz else "No log."
 
     def draw(self, size: int, seed: int) -> tuple[csr_array, csr_array | None]:
         if self.kind == "total" and size >= self.log.sum() and not self.held_out:
@@ -73,12 +74,14 @@ class Resampled:
 
 
 def sampler_for(case: Case, samples: Samples | None, holdout: float | None) -> Simulated | Resampled:
-    """From the case's log if it has one, and otherwise from its truth."""
+    """From the case's log if it has one, and otherwise from its truth. With neither, every log is empty."""
     simulate = case.settings.get("target", {}).get("simulate")
     if case.counts is not None and simulate is None:
         return _resampled(case.counts, samples, DEFAULT_HOLDOUT if holdout is None and not case.truth else holdout or 0)
     if case.truth is None:
-        raise InputError("An experiment needs data. Give the case a `target` log, or a `truth` to simulate.")
+        if samples is not None or holdout:
+            raise InputError(f"`{'holdout' if holdout else 'samples'}` needs data. {GIVE_DATA}, or remove it.")
+        return Resampled(csr_array(case.source.kernel.shape), "total", [0], 0)
     if holdout:
         raise InputError("`holdout` splits a log, and this case simulates its data. Remove it.")
     stated = None if simulate is None else Simulate.model_validate(simulate)

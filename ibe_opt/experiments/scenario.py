@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -10,7 +11,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ibe_opt import entries
-from ibe_opt.arrays import Ints
 from ibe_opt.case.model import Case
 from ibe_opt.errors import IbeOptError, ImpossibleDataError, InfeasibleError, InputError, SolverError, UnboundedError
 from ibe_opt.estimation import Estimate
@@ -25,7 +25,7 @@ from ibe_opt.pipeline import Run
 from ibe_opt.policy import checked_policy
 
 # These depend on a run's data, so they end that run and not the study.
-_FAILURES = (ImpossibleDataError, InfeasibleError, UnboundedError, SolverError)
+FAILURES = (ImpossibleDataError, InfeasibleError, UnboundedError, SolverError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,13 @@ class Contender:
     # The rows of a method that uses no data, once it has run in this process.
     remembered: list[Record] = field(default_factory=list)
 
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except IbeOptError as error:
+            raise type(error)(f"Method {self.label}: {error}") from error
+
 
 @dataclass(frozen=True, eq=False)
 class Stage:
@@ -49,7 +56,8 @@ class Stage:
     case: Case
     sampler: Simulated | Resampled
     yardsticks: Sequence[Yardstick]
-    source_policy: Ints | None
+    source_policy: Any
+    has_data: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,40 +68,41 @@ class Scenario:
 
     def rows(self, size: int, seed: int) -> Iterator[Record]:
         """One for each method and radius."""
-        case = self.stage.case
         counts, held_out = self.stage.sampler.draw(size, seed)
+        scorer, contenders = Scorer(self.stage.case), [each for each in self.contenders if seed in each.seeds]
+        for contender, trial, shared in self.trials(counts, size, seed, contenders):
+            with contender.named_in_errors():
+                outcomes = contender.remembered or list(self._outcomes(contender.method, trial, scorer, held_out))
+            if not contender.method.uses_data and held_out is None:
+                contender.remembered[:] = outcomes
+            for yardstick, outcome in zip(self.stage.yardsticks, outcomes, strict=True):
+                yield shared | {"radius": yardstick.radius} | outcome
+
+    def trials(
+        self, counts: csr_array, size: int, seed: int, contenders: Sequence[Contender]
+    ) -> Iterator[tuple[Contender, Trial, Record]]:
+        """What each contender may see of these data, and the columns that name its run."""
+        case = self.stage.case
         source, counts = aligned(case.source, counts)
         seen = replace(case, source=source, counts=counts, seed=seed)
-        scorer = Scorer(case)
-        for contender in self.contenders:
-            if seed not in contender.seeds:
-                continue
+        for contender in contenders:
             shown = seen if contender.method.uses_data else replace(seen, source=case.source)
             shown = shown if contender.oracle else replace(shown, truth=None)
             # What a user's method changes in place must not reach the next run.
-            trial = Trial(
-                _with_own_arrays(shown) if contender.kind == "custom" else shown, np.random.default_rng([seed, 1])
-            )
-            try:
-                outcomes = contender.remembered or list(self._outcomes(contender.method, trial, scorer, held_out))
-            except IbeOptError as error:
-                raise type(error)(f"Method {contender.label}: {error}") from error
-            if not contender.method.uses_data and held_out is None:
-                contender.remembered[:] = outcomes
+            shown = _with_own_arrays(shown) if contender.kind == "custom" else shown
             shared = {"method": contender.label, **self.varied, "samples": size, "seed": seed}
             shared |= {"oracle": contender.oracle or case.oracle, "transitions": float(counts.sum())}
-            for yardstick, outcome in zip(self.stage.yardsticks, outcomes, strict=True):
-                yield shared | {"radius": yardstick.radius} | outcome
+            yield contender, Trial(shown, np.random.default_rng([seed, 1])), shared
 
     def _outcomes(self, method: Method, trial: Trial, scorer: Scorer, held_out: csr_array | None) -> Iterator[Record]:
         case, start = self.stage.case, time.perf_counter()
         try:
             fitted = method.fit(trial)
-        except _FAILURES as error:
-            yield from [_failure(error)] * len(self.stage.yardsticks)
+        except FAILURES as error:
+            yield from [failure(error)] * len(self.stage.yardsticks)
             return
         fitting = time.perf_counter() - start
-        model, policy = _model_or_policy(fitted, case.source)
+        model, policy = model_or_policy(fitted, case.source)
         scores = {} if model is None else model_scores(model, case.truth, held_out)
         for yardstick in self.stage.yardsticks:
             outcome: Record = {"seconds": fitting, **scores}
@@ -101,15 +110,15 @@ class Scenario:
                 if model is not None:
                     start = time.perf_counter()
                     if isinstance(method, Decide):
-                        plan = method.plan(fitted, trial.case, yardstick.ambiguity)
+                        plan = Run(method.case_for(trial.case)).decide(fitted, yardstick.ambiguity).plan
                     else:
-                        plan = Run(case).plan(model, method.ambiguity(yardstick.ambiguity))
+                        plan = Run(case).limited_plan(model, method.ambiguity(yardstick.ambiguity))
                     outcome |= {"seconds": fitting + time.perf_counter() - start, "planned_value": float(plan.value)}
                     policy = plan.policy
                 outcome |= self._changes(policy)
                 outcome |= scorer.scores(policy, yardstick)
-            except _FAILURES as error:
-                outcome |= _failure(error)
+            except FAILURES as error:
+                outcome |= failure(error)
             yield outcome
 
     def _changes(self, policy: Any) -> Record:
@@ -121,7 +130,7 @@ class Scenario:
         return {"policy_changes": len(states), **listed}
 
 
-def _failure(error: IbeOptError) -> Record:
+def failure(error: IbeOptError) -> Record:
     return {"error": str(error), "solver_failed": isinstance(error, SolverError)}
 
 
@@ -129,7 +138,7 @@ def _with_own_arrays(case: Case) -> Case:
     return replace(case, **deepcopy({key: getattr(case, key) for key in ("source", "counts", "truth", "features")}))
 
 
-def _model_or_policy(fitted: Any, source: MDP) -> tuple[MDP | None, Any]:
+def model_or_policy(fitted: Any, source: MDP) -> tuple[MDP | None, Any]:
     if isinstance(fitted, Estimate):
         return fitted.mdp, None
     if not isinstance(fitted, MDP):

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.case.model import Case
+from ibe_opt.decisions.schedule import likeliest
 from ibe_opt.errors import InputError, SolverError, UnboundedError
 from ibe_opt.estimation.distances import distance
 from ibe_opt.estimation.problem import bound_to_source
@@ -75,7 +76,7 @@ def _measured(run: Run, radius: float, ambiguity: Blocks) -> Yardstick:
     truth = run.case.truth
     if truth is None:
         return Yardstick(radius, ambiguity)
-    best = run.plan(truth, ambiguity)
+    best = run.limited_plan(truth, ambiguity)
     at_random = truth.available / np.maximum(truth.available.sum(axis=1, keepdims=True), 1)
     try:
         random = run.evaluate(truth, at_random, ambiguity)
@@ -90,11 +91,9 @@ def _beyond(loss: float, error: float) -> float:
     return loss if loss > error else 0.0
 
 
-def source_policy(case: Case) -> Ints | None:
-    try:
-        return Run(case).source_plan.policy
-    except UnboundedError:
-        return None
+def source_policy(case: Case) -> Any:
+    """The source's optimal policy, within any limits; None if it has none."""
+    return Run(replace(case, baseline=None)).baseline
 
 
 class Scorer:
@@ -110,7 +109,9 @@ class Scorer:
             return {}
         own = self._evaluated(truth, policy, yardstick.ambiguity)
         error = yardstick.error_bound + own.error_bound
-        regret = _beyond(truth.sign * (yardstick.optimal_value - own.value), error)
+        loss, kept = truth.sign * (yardstick.optimal_value - own.value), [limit.kept for limit in own.limits.values()]
+        # A policy that breaks a limit may do better than the best within them.
+        regret = _beyond(loss, error) if all(kept) or abs(loss) <= error else loss
         differs = yardstick.optimal_values != own.values
         gaps = truth.sign * (yardstick.optimal_values[differs] - own.values[differs])
         gap = _beyond(float(gaps.max(initial=0.0)), error)
@@ -121,6 +122,7 @@ class Scorer:
             "regret_percent": 100 * regret / yardstick.span,
             "plain_value": self._evaluated(truth, policy, ()).value,
             "value_error": gap,
+            **({"limits_kept": float(all(kept))} if kept else {}),
         }
 
     def _evaluated(self, truth: MDP, policy: Any, ambiguity: Blocks) -> Evaluation:
@@ -128,7 +130,7 @@ class Scorer:
         key = policy.tobytes(), id(ambiguity) if ambiguity else 0
         if key not in self._known:
             carried, _ = carried_over(policy, self._run.case.source, truth)
-            self._known[key] = self._run.evaluate(truth, carried, ambiguity)
+            self._known[key] = self._run.evaluate(truth, carried, ambiguity, judging=True)
         return self._known[key]
 
 
@@ -145,13 +147,12 @@ def model_scores(model: MDP, truth: MDP | None, held_out: csr_array | None) -> d
     return scores
 
 
-def changed_decisions(policy: Any, before: Ints, source: MDP) -> tuple[Ints, Ints, Ints]:
+def changed_decisions(policy: Any, before: Any, source: MDP) -> tuple[Ints, Ints, Ints]:
     """The states where `policy` differs from `before`, with the old and the new action at the first step that does.
 
     A randomised policy counts as its likeliest action.
     """
-    actions = policy.argmax(axis=-1) if policy.dtype.kind == "f" else policy
-    old, new = np.broadcast_arrays(np.atleast_2d(before), np.atleast_2d(actions))
+    old, new = np.broadcast_arrays(likeliest(before), likeliest(policy))
     differs = (old != new) & ~source.terminal
     states = np.flatnonzero(differs.any(axis=0))
     steps = differs[:, states].argmax(axis=0)

@@ -8,15 +8,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ibe_opt.errors import MissingExtraError
+from ibe_opt.display import Displayed
+from ibe_opt.errors import InputError, MissingExtraError
 from ibe_opt.experiments.design import Design
 from ibe_opt.experiments.journal import Record
 from ibe_opt.experiments.runner import Runner, made_by_note
 from ibe_opt.experiments.scenario import Scenario
+from ibe_opt.experiments.sensitivity import WHOLE_LOG, Sensitivity, whole_log_rows
 from ibe_opt.experiments.summary import summarise
 from ibe_opt.parts.spelling import unescaped
 
 CHANGES = "policy_changes.csv"
+# A scenario, with a sample size and a seed, or None for the whole log.
+_Task = tuple[int, tuple[int, int] | None]
+_KEPT = "limits_kept"
 _LABELS = ["state", "source_action", "action"]
 MEASURES = (
     "value",
@@ -34,8 +39,8 @@ MEASURES = (
 )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Results:
+@dataclass(frozen=True, eq=False)
+class Results(Displayed):
     """What an experiment found.
 
     Attributes
@@ -44,6 +49,8 @@ class Results:
         Those written to its folder.
     made_by
         The version of ibe-opt that computed the rows, if it is not this one.
+    whole_log
+        The runs behind `sensitivity` and `switches`, if a key was varied without a truth.
     """
 
     design: Design
@@ -52,9 +59,7 @@ class Results:
     made_by: str | None = None
     # The changed decisions as that version labelled them. It may have numbered the states otherwise.
     _labels: pd.DataFrame | None = None
-
-    def __repr__(self) -> str:
-        return f"Results({self.design.title!r}, {len(self._rows)} runs, {len(self.failures)} failed)"
+    whole_log: Sensitivity | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each run, as in `results.csv`."""
@@ -86,11 +91,26 @@ class Results:
         rows = self.to_frame()
         by_setting = rows.groupby(self.settings, sort=False, dropna=False)
         table = by_setting.agg(oracle=("oracle", "any"), runs=("seed", "size"), failed=("error", "count")).reset_index()
-        for measure in rows[list(MEASURES)].dropna(axis=1, how="all"):
-            names = {"mean": measure, "low": f"{measure}_low", "high": f"{measure}_high"}
+        for measure in rows[_measures(rows)].dropna(axis=1, how="all"):
+            # Beside the draws' interval of the value, the seeds' must not pass for one.
+            ends = f"{measure}_seeds" if measure == "planned_value" and self.whole_log else measure
+            names = {"mean": measure, "low": f"{ends}_low", "high": f"{ends}_high"}
             means = summarise(rows, measure, self.settings).drop(columns="runs").rename(columns=names)
             table = table.merge(means, how="left", on=self.settings)
         return table
+
+    def sensitivity(self) -> pd.DataFrame:
+        """What `solve` gives at each varied value, with the draws' intervals, as in `sensitivity.csv`."""
+        return self._checked_whole_log().to_frame()
+
+    def switches(self) -> pd.DataFrame:
+        """Each state whose action changes between two neighbouring values of a key, as in `switches.csv`."""
+        return self._checked_whole_log().switches()
+
+    def _checked_whole_log(self) -> Sensitivity:
+        if self.whole_log is None:
+            raise InputError("These results hold no sensitivity. Run an experiment that has `vary` and no `truth`.")
+        return self.whole_log
 
     def policy_changes(self) -> pd.DataFrame:
         """Without a truth: each decision that differs from the source's, and the share of the seeds that make it."""
@@ -114,8 +134,14 @@ class Results:
         return self.to_frame().dropna(subset="error")
 
     @property
+    def unsolved(self) -> pd.DataFrame:
+        """The rows of `sensitivity` that ended in an error."""
+        return self.failures[:0] if self.whole_log is None else self.whole_log.rows.dropna(subset="error")
+
+    @property
     def solver_failed(self) -> bool:
-        return "solver_failed" in self._rows and bool(self._rows["solver_failed"].eq(True).any())
+        tables = (self._rows, self.unsolved)
+        return any("solver_failed" in rows and bool(rows["solver_failed"].eq(True).any()) for rows in tables)
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
@@ -125,6 +151,13 @@ class Results:
         for label, seeds in self._rows.groupby("method", sort=False)["seed"].nunique().items():
             if seeds < len(self.seeds):
                 notes.append(f"{label} ran on the first {seeds} of the {len(self.seeds)} seeds.")
+        for label, kept in (
+            self._rows.groupby("method", sort=False)[_KEPT].mean().items() if _KEPT in self._rows else ()
+        ):
+            if kept < 1:
+                notes.append(
+                    f"{label} breaks a limit in the truth in {1 - kept:.0%} of its runs, which may flatter its regret."
+                )
         if self.design.true_row is not None and (reason := _lacks_ipopt()):
             notes.append(f"The Fisher information is left out. {reason}")
         for label, failed in self.failures.groupby("method", sort=False):
@@ -133,21 +166,30 @@ class Results:
                 f"{label} failed in {len(failed):,} of {runs:,} runs, which its means leave out. "
                 f"With {first['samples']:,} samples and seed {first['seed']}: {first['error']}"
             )
+        for _, run in self.unsolved.drop_duplicates("method").iterrows():
+            setting = ", ".join(f"{key} = {run[key]}" for key in self.design.swept)
+            notes.append(f"{run['method']} failed on the whole log, first at {setting}: {run['error']}")
         return tuple(notes)
 
 
 def run_study(design: Design, runner: Runner, *, jobs: int | None, scheduler: str | None) -> Results:
     # Seed by seed, so that an unfinished study already has every curve.
-    tasks = [
-        (number, size, seed)
+    tasks: list[_Task] = [
+        (number, (size, seed))
         for seed in design.keys.seed_list
         for number, scenario in enumerate(design.scenarios)
         for size in scenario.stage.sampler.sizes
     ]
+    if design.is_sensitivity and runner.made_by is None:
+        tasks += [(number, None) for number in range(len(design.scenarios))]
     work, table = partial(_rows_of, design.scenarios), partial(_table, design)
     labels = _stored_labels(runner)
     rows = runner.run(work, tasks, jobs=jobs, scheduler=scheduler, table=table)
-    return Results(design, rows, runner.written, runner.made_by, labels)
+    whole_log = None
+    if WHOLE_LOG in rows:
+        settings = ["method", *design.varied, "radius"]
+        whole_log = Sensitivity.of(rows.dropna(subset=WHOLE_LOG), settings, design.swept)
+    return Results(design, _by_seed(rows), runner.written, runner.made_by, labels, whole_log)
 
 
 def _stored_labels(runner: Runner) -> pd.DataFrame | None:
@@ -168,13 +210,24 @@ def _lacks_ipopt() -> str | None:
     return None
 
 
-def _rows_of(scenarios: Sequence[Scenario], task: tuple[int, int, int]) -> list[Record]:
-    number, size, seed = task
-    return [row | {"scenario": number} for row in scenarios[number].rows(size, seed)]
+def _rows_of(scenarios: Sequence[Scenario], task: _Task) -> list[Record]:
+    number, sample = task
+    rows = whole_log_rows(scenarios[number]) if sample is None else scenarios[number].rows(*sample)
+    return [row | {"scenario": number} for row in rows]
+
+
+def _by_seed(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows[WHOLE_LOG].isna()] if WHOLE_LOG in rows else rows
+
+
+def _measures(rows: pd.DataFrame) -> list[str]:
+    return [*MEASURES, *[_KEPT] * (_KEPT in rows)]
 
 
 def _table(design: Design, rows: pd.DataFrame) -> pd.DataFrame:
-    columns = ["method", *design.varied, "samples", "radius", "seed", *MEASURES]
-    return rows.reindex(columns=[*columns, "optimal_value", "oracle", "transitions", "error"]).astype(
-        dict.fromkeys(MEASURES, float)
+    columns = ["method", *design.varied, "samples", "radius", "seed", *_measures(rows)]
+    return (
+        _by_seed(rows)
+        .reindex(columns=[*columns, "optimal_value", "oracle", "transitions", "error"])
+        .astype(dict.fromkeys(MEASURES, float))
     )

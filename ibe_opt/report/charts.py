@@ -1,8 +1,8 @@
 """What a chart shows, apart from how it is drawn: by `drawing` with Matplotlib, or by `charts.html` in a page."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -129,6 +129,17 @@ class Histogram:
         return cls(title, edges, counts, middle, ends, of_gain, len(sample) - int(counts.sum()))
 
 
+@dataclass(frozen=True, eq=False)
+class Heatmap:
+    """A matrix, blank where it is NaN. `labels` name its rows and columns alike; `texts` go by row and column."""
+
+    title: str
+    values: Floats
+    labels: Sequence[str] = ()
+    texts: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    limits: tuple[float, float] | None = None
+
+
 @dataclass(frozen=True)
 class Axis:
     """A linear scale in a page, on which `place` gives percentages."""
@@ -160,7 +171,7 @@ class Axis:
         return [f"{left:g},{100 - up:.4g}" for left, up in zip(self.place(x), y_axis.place(y), strict=True)]
 
 
-Chart = Lines | Dots | Strips | Histogram
+Chart = Lines | Dots | Strips | Histogram | Heatmap
 
 
 def _numbers(series: Sequence[Series]) -> list[Any]:

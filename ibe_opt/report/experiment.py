@@ -8,6 +8,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from ibe_opt import progress
@@ -15,9 +16,10 @@ from ibe_opt.case.overrides import Overrides
 from ibe_opt.case.plugins import Plugins
 from ibe_opt.experiments.design import load_design
 from ibe_opt.experiments.method import Method
-from ibe_opt.experiments.runner import Runner
+from ibe_opt.experiments.runner import Runner, of_another_version
 from ibe_opt.experiments.study import Results, run_study
 from ibe_opt.parallel import worker_count
+from ibe_opt.strictness import strict
 
 
 def run_experiment(
@@ -46,12 +48,15 @@ def run_experiment(
         The number of cores (all by default), or the address of a Dask scheduler. Neither changes a result.
     """
     worker_count(jobs)
-    design = load_design(experiment, set=set, plugin=plugin, methods=methods)
+    read = partial(load_design, experiment, set=set, plugin=plugin, methods=list(methods))
     if out is None:
+        design = read()
         with Runner(None, "experiment", design.configuration) as runner:
             return run_study(design, runner, jobs=jobs, scheduler=scheduler)
     from ibe_opt.report.experiment_page import file_names, report_files
 
+    with strict(not (is_older := of_another_version(out))):
+        design = read()
     with Runner(
         out,
         "experiment",
@@ -60,6 +65,9 @@ def run_experiment(
         inputs=design.inputs,
         outputs=file_names(design),
     ) as runner:
+        if is_older and runner.made_by is None:
+            # That version finished no task, so this one computes them all, by its own rules.
+            design = read()
         results = run_study(design, runner, jobs=jobs, scheduler=scheduler)
         with progress.task("Drawing"):
             runner.save(report_files(results))

@@ -6,21 +6,27 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, starmap
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from ibe_opt.experiments.design import Design
+from ibe_opt.experiments.sampling import Resampled
+from ibe_opt.experiments.sensitivity import Sweep
 from ibe_opt.experiments.study import Results
+from ibe_opt.pipeline import Run
+from ibe_opt.report.drawing import drawn
 from ibe_opt.report.figures import number
 from ibe_opt.report.plots import Panel, curves
+from ibe_opt.report.sensitivity import sweep_charts
 from ibe_opt.theory import evaluation_error_bound
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_PANELS = 12
+MOST_PANELS, MOST_SWEEPS = 12, 6
+_HELD_OUT = "held_out_log_likelihood"
 # With more curves than this, the baselines get panels of their own.
 _MOST_CURVES = 9
 _UNITS = {"per_pair": "samples a pair", "total": "samples in all", "episodes": "episodes"}
@@ -94,11 +100,12 @@ def figure_names(design: Design) -> list[str]:
         known = design.scenarios[0].stage.case.truth is not None
         chosen = ["value", "regret", "kernel_error", "held_out"] if known else ["held_out", "policy_changes"]
     sweeps = [_sweep_name(column) for column in (*design.varied, "radius")]
+    sweeps += [_sweep_name(column, "sensitivity") for column in design.swept if design.is_sensitivity]
     return list(dict.fromkeys([*chosen, *sweeps, *(["fisher"] if design.keys.fisher else [])]))
 
 
-def _sweep_name(column: str) -> str:
-    return "by_" + re.sub(r"[^A-Za-z0-9]+", "_", column)[:80]
+def _sweep_name(column: str, kind: str = "by") -> str:
+    return f"{kind}_" + re.sub(r"[^A-Za-z0-9]+", "_", column)[:80]
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,11 +138,47 @@ class Gallery:
     @cached_property
     def dimensions(self) -> list[str]:
         """The columns that take several values. The first is the horizontal axis."""
-        # A size or radius that follows from the varied keys is no dimension of its own.
-        scenarios = self.results.design.scenarios
-        samples = ["samples"] * (len(scenarios[0].stage.sampler.sizes) > 1)
-        varied = [column for column in self.results.design.varied if self.rows[column].nunique() > 1]
-        return [*samples, *varied, *["radius"] * (len(scenarios[0].stage.yardsticks) > 1)]
+        design = self.results.design
+        return ["samples"] * (len(design.scenarios[0].stage.sampler.sizes) > 1) + design.swept
+
+    @property
+    def splits_a_log(self) -> bool:
+        return isinstance(self.results.design.scenarios[0].stage.sampler, Resampled)
+
+    @property
+    def interval(self) -> str:
+        """The name of the draws' interval."""
+        return f"{100 * Run(self.results.design.scenarios[0].stage.case).test_confidence:.10g}% interval in the target"
+
+    @property
+    def compares_methods(self) -> bool:
+        """False where the seeds' runs add nothing to a sensitivity."""
+        return self.results.whole_log is None or self.has(_HELD_OUT) or "samples" in self.dimensions
+
+    def moves(self, measure: str, column: str) -> bool:
+        """False where a sensitivity's key moves the measure far less than the seeds do."""
+        if self.results.whole_log is None or column == "samples":
+            return True
+        others = ["method", *(other for other in self.dimensions if other != column)]
+        runs = self.rows.groupby([*others, column])[measure].agg(["mean", "std"]).groupby(others)
+        return bool((runs["mean"].max() - runs["mean"].min() > 0.1 * runs["std"].max().fillna(0) + 1e-9).any())
+
+    def sweeps(self, key: str) -> Iterator[tuple[str, list[Sweep]]]:
+        """A sensitivity's runs along `key`, for each setting of the other keys, with its description."""
+        assert self.results.whole_log is not None
+        for sweeps in self.results.whole_log.sweeps(key):
+            yield ", ".join(starmap(self._stated, sweeps[0].setting.items())), sweeps
+
+    def sensitivity_chart(self, key: str) -> Chart:
+        title, settings = f"Planned {self.word}", list(islice(self.sweeps(key), MOST_SWEEPS + 1))
+        stacks = [
+            sweep_charts(sweeps, ", ".join(filter(None, (title, setting))), self.interval)
+            for setting, sweeps in settings[:MOST_SWEEPS]
+        ]
+        caption = "A switch lies somewhere between two values that were tried, and is drawn halfway."
+        caption += f" These are the first {MOST_SWEEPS} settings." * (len(settings) > MOST_SWEEPS)
+        title = f"{title} and policy by {key}"
+        return Chart(_sweep_name(key, "sensitivity"), title, caption, lambda: drawn(stacks, self.results.design.title))
 
     def has(self, measure: str) -> bool:
         return bool(self.rows[measure].notna().any())
@@ -154,14 +197,16 @@ class Gallery:
     def charts(self) -> Iterator[Chart]:
         wanted, measures = figure_names(self.results.design), _measures(self.word)
         main = self.dimensions[0] if self.dimensions else "samples"
-        for name in wanted:
-            if name in measures and self.has(measures[name].column):
+        for name in filter(measures.__contains__, wanted):
+            column, is_asked_for = measures[name].column, bool(self.results.design.keys.figures)
+            if self.has(column) and (is_asked_for or (self.compares_methods and self.moves(column, main))):
                 yield self._chart(name, measures[name], main)
         if "error_bound" in wanted and self.has("max_kernel_error"):
             yield from self._error_bound(main)
         for column in self.dimensions[1:] if self.dimensions[:1] != ["radius"] else ["radius"]:
-            if column != "radius" or self.rows[column].nunique() > 2:
-                yield self._chart(_sweep_name(column), self._sweep(column, measures), column)
+            measure, has_points = self._sweep(column, measures), column != "radius" or self.rows[column].nunique() > 2
+            if has_points and self.compares_methods and self.moves(measure.column, column):
+                yield self._chart(_sweep_name(column), measure, column)
         if (information := self.results.information) is not None and len(information):
             yield self._fisher(information)
 
@@ -209,6 +254,9 @@ class Gallery:
             "order": list(self.names.values()),
             "dashed": oracles,
             "title": f"{self.results.design.title}: {title.lower()[:1]}{title[1:]}",
+            # A shaded band would pass for the value's uncertainty.
+            "whiskers": self.splits_a_log,
+            "note": f"Means over the {'splits of one log' if self.splits_a_log else 'seeds'}, with their 95% intervals",
         } | options
         if len(panels) == 1:
             options["size"] = (7.5, 4.0)
@@ -251,7 +299,7 @@ class Gallery:
         ]
         caption = "For one row of the truth, with and without knowledge of the first moments of the next state's index."
         return self._assembled(
-            "fisher", "Information in the samples", caption, panels, columns=3, size=(3.3, 3.0), order=()
+            "fisher", "Information in the samples", caption, panels, columns=3, size=(3.3, 3.0), order=(), note=""
         )
 
 

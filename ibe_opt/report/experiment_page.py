@@ -11,33 +11,41 @@ import pandas as pd
 from ibe_opt.experiments.design import Design
 from ibe_opt.experiments.study import CHANGES, Results
 from ibe_opt.report import experiment_tables as tables
-from ibe_opt.report.experiment_figures import MOST_PANELS, Gallery, figure_names
+from ibe_opt.report.experiment_figures import MOST_PANELS, Chart, Gallery, figure_names
 from ibe_opt.report.figures import number
 from ibe_opt.report.page import render
 from ibe_opt.report.plots import rendered
 from ibe_opt.report.summary import describe_criterion
 
 _MOST_LISTED = 20
+_SENSITIVITY = ("sensitivity.csv", "switches.csv")
 
 
 def file_names(design: Design) -> list[str]:
     """Every file that `report_files` may return."""
     figures = (f"{name}.{kind}" for name in figure_names(design) for kind in ("png", "svg"))
-    return ["summary.csv", CHANGES, "fisher.csv", "report.html", *figures]
+    return ["summary.csv", CHANGES, "fisher.csv", *_SENSITIVITY * design.is_sensitivity, "report.html", *figures]
 
 
 def report_files(results: Results) -> dict[str, pd.DataFrame | str | bytes]:
     files: dict[str, pd.DataFrame | str | bytes] = {"summary.csv": results.summary()}
-    gallery, figures = Gallery(results), []
+    gallery, sensitivity = Gallery(results), []
+
+    def saved(chart: Chart) -> tuple[Chart, str]:
+        figure = chart.draw()
+        vector = rendered(figure, "svg")
+        files.update({f"{chart.name}.svg": vector, f"{chart.name}.png": rendered(figure, "png")})
+        return chart, base64.b64encode(vector).decode()
+
+    if results.whole_log is not None:
+        files |= dict(zip(_SENSITIVITY, (results.sensitivity(), results.switches()), strict=True))
+        for key in results.whole_log.keys:
+            settings = list(islice(tables.sensitivity_tables(gallery, key), MOST_PANELS))
+            sensitivity.append((key, settings, saved(gallery.sensitivity_chart(key))))
     if not gallery.has("value"):
         files[CHANGES] = results.policy_changes()
     if results.information is not None:
         files["fisher.csv"] = results.information
-    for chart in gallery.charts():
-        figure = chart.draw()
-        vector = rendered(figure, "svg")
-        files |= {f"{chart.name}.svg": vector, f"{chart.name}.png": rendered(figure, "png")}
-        figures.append((chart, base64.b64encode(vector).decode()))
     headline = tables.headline(gallery)
     files["report.html"] = render(
         "experiment.html",
@@ -48,7 +56,8 @@ def report_files(results: Results) -> dict[str, pd.DataFrame | str | bytes]:
         comparisons=list(islice(tables.comparisons(gallery, headline), MOST_PANELS + 1)),
         decisions=list(islice(tables.decision_tables(gallery), MOST_PANELS + 1)),
         most=MOST_PANELS,
-        figures=figures,
+        figures=list(map(saved, gallery.charts())),
+        sensitivity=sensitivity,
         methods=_method_rows(gallery),
         facts=_facts(gallery),
         case=json.dumps(results.design.configuration["case"], indent=2, ensure_ascii=False, default=str)[:20_000],
@@ -77,7 +86,7 @@ def _facts(gallery: Gallery) -> list[tuple[str, str]]:
     source = stage.case.source
     return [
         ("Model", f"{source.n_states:,} states, {source.n_actions:,} actions, {describe_criterion(source)}"),
-        ("Data", f"{stage.sampler} Every method gets the same data for a seed."),
+        ("Data", f"{stage.sampler}{' Every method gets the same data for a seed.' * stage.has_data}"),
         (gallery.unit.capitalize(), _brief(stage.sampler.sizes)),
         *([("Radii", _brief(design.keys.radii))] if design.keys.radii else []),
         *((key, _brief(values)) for key, values in design.keys.vary.items()),

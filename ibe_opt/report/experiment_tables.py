@@ -8,7 +8,8 @@ import pandas as pd
 
 from ibe_opt.experiments.summary import summarise
 from ibe_opt.report.experiment_figures import Gallery
-from ibe_opt.report.figures import number, percent
+from ibe_opt.report.figures import Excerpt, number, percent
+from ibe_opt.report.sensitivity import finding, sweep_excerpt
 
 MOST_COLUMNS = 10
 MOST_STATES = 25
@@ -54,8 +55,8 @@ def headline(gallery: Gallery) -> Headline:
 def comparisons(gallery: Gallery, measure: Headline) -> Iterator[Comparison]:
     rows, dimensions = gallery.rows, gallery.dimensions
     if measure.column == "held_out_log_likelihood":
-        rows = rows.drop_duplicates(["method", "scenario", "samples", "seed"])
-        dimensions = [column for column in dimensions if column != "radius"]
+        dimensions = [column for column in dimensions if column != "radius" and gallery.moves(measure.column, column)]
+        rows = rows.drop_duplicates(["method", "samples", "seed", *dimensions])
     across, *others = dimensions or ["samples"]
     for setting, part in gallery.groups(rows, others):
         levels = part[across].unique()
@@ -82,6 +83,26 @@ def _cell(mean: float, margin: float, best: bool) -> Cell:
         f"± {number(margin, 2)}" if margin > 1e-12 * abs(mean) else "",
         bool(best),
     )
+
+
+def sensitivity_tables(gallery: Gallery, key: str) -> Iterator[tuple[str, str, Excerpt]]:
+    """For each setting of the other keys: its description, where the first method's policy switches, and its table."""
+    for setting, (sweep, *others) in gallery.sweeps(key):
+        setting = ", ".join(filter(None, (f"method {sweep.method}" * bool(others), setting)))
+        yield setting, finding(sweep), sweep_excerpt(sweep, gallery.word, gallery.interval)
+
+
+def short_tables(gallery: Gallery) -> Iterator[tuple[str, Excerpt]]:
+    """For a terminal or a notebook, each under its title: any sensitivity, then the methods' means."""
+    for key in gallery.results.whole_log.keys if gallery.results.whole_log else ():
+        setting, found, excerpt = next(sensitivity_tables(gallery, key))
+        yield f"{found[:-1]} ({setting})." if setting else found, excerpt
+    if gallery.compares_methods:
+        measure = headline(gallery)
+        for at, table in enumerate(comparisons(gallery, measure)):
+            title = "\n\n".join(filter(None, (f"{measure.title}. Means over the seeds." * (not at), table.setting)))
+            rows = [(method, *(cell.mean for cell in cells)) for method, cells in table.rows]
+            yield title, Excerpt(table.header, rows, list(range(1, len(table.header))), 0)
 
 
 def decision_tables(gallery: Gallery) -> Iterator[tuple[str, list[str], list[list[str]]]]:

@@ -1,7 +1,7 @@
 """Numbers and tables as people read them."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -35,7 +35,7 @@ def number(value: float | None, digits: int = 6) -> str:
 def tick(value: float) -> str:
     """A round number on an axis, where there is little room."""
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if max(size, 1e4) <= abs(value) < 1e3 * size:
+        if size <= abs(value) < 1e3 * size:
             return number(value / size) + suffix
     return number(value, 8)
 
@@ -60,6 +60,14 @@ def supported(middle: float, low: float, high: float) -> tuple[str, str, str]:
     if width < least / 10:
         return text(middle, round), text(low, round), text(high, round)
     return text(middle, round), text(low, math.floor), text(high, math.ceil)
+
+
+def with_interval(middle: float, ends: Sequence[float] | None, confidence: float) -> tuple[str, str]:
+    """Such as "7,000" and "95%: 4,300 to 11,900". Without `ends`, the second is empty."""
+    if ends is None:
+        return number(middle), ""
+    figure, low, high = supported(middle, *ends)
+    return figure, f"{100 * confidence:.10g}%: {low} to {high}"
 
 
 def chance(share: float) -> str:

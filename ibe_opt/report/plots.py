@@ -19,13 +19,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from ibe_opt.experiments.summary import summarise
+from ibe_opt.report.charts import COLOURS
 
 # Markers differ too, so that no curve is told by its colour alone.
-_COLOURS = (
-    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5d3a9b", "#8c510a"),
-    *("#b2182b", "#7f9f00", "#01665e", "#777777", "#e7298a", "#253494", "#bf812d", "#222222"),
-    *("#00b8c4", "#ff7f6e"),
-)
 _MARKERS = "osD^vP<>Xph"
 _STYLE = {
     "font.size": 9.5,
@@ -40,7 +36,18 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "ibe-opt",
 }
-_MOST_MARKERS = 15
+MOST_MARKERS = 15
+
+
+class Picture(Figure):
+    """A figure that a notebook shows once, whether it is a cell's result or is left open in pyplot."""
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display_png
+        from matplotlib import pyplot
+
+        display_png(rendered(self, "png", dpi=100), raw=True)
+        pyplot.close(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +83,13 @@ def curves(
     dashed: Collection[str] = (),
     share_y: bool | Literal["row"] = False,
     size: tuple[float, float] = (4.8, 3.3),
+    whiskers: bool = False,
+    note: str = "",
 ) -> Figure:
     """A grid of panels, each of `size` inches, above one legend.
 
-    A curve's colour follows its place in `order`, so it can be the same in every figure.
+    A curve's colour follows its place in `order`, so it can be the same in every figure. With `whiskers` the
+    intervals are not shaded. `note`, above the legend, says what they are.
     """
     drawn = list(dict.fromkeys(str(name) for panel in panels for name in panel.rows[panel.series].unique()))
     names = list(dict.fromkeys([*order, *drawn]))
@@ -90,19 +100,18 @@ def curves(
     rows = -(-len(panels) // columns)
     width = max(size[0] * columns, 6.4)
     legend_columns = max(1, min(len(styles), int(width / (0.7 + 0.072 * max(map(len, styles), default=0)))))
-    height = size[1] * rows + 0.22 * -(-len(styles) // legend_columns) + (0.3 if title else 0.0)
-    with _styled():
-        figure = Figure(figsize=(width, height), layout="constrained")
+    height = size[1] * rows + 0.22 * -(-len(styles) // legend_columns) + 0.3 * bool(title) + 0.2 * bool(note)
+    with styled():
+        figure = Picture(figsize=(width, height), layout="constrained")
         grid = figure.subplots(rows, columns, squeeze=False, sharey=share_y).ravel()
         sharing = columns if share_y == "row" else len(panels) if share_y else 1
         for start in range(0, len(panels), sharing):
-            _draw_on_one_scale(grid[start : start + sharing], panels[start : start + sharing], styles)
+            _draw_on_one_scale(grid[start : start + sharing], panels[start : start + sharing], styles, whiskers)
         for axes in grid[len(panels) :]:
             axes.remove()
         handles = [Line2D([], [], **style) for style in styles.values()]
-        figure.legend(
-            handles, list(styles), loc="outside lower center", ncols=legend_columns, frameon=False, handlelength=3
-        )
+        legend = {"ncols": legend_columns, "frameon": False, "handlelength": 3, "title": note or None}
+        figure.legend(handles, list(styles), loc="outside lower center", **legend)
         if title:
             figure.suptitle(title, fontweight="bold")
     return figure
@@ -111,7 +120,7 @@ def curves(
 def rendered(figure: Figure, kind: Literal["png", "svg"], *, dpi: int = 130) -> bytes:
     """The figure as a file's contents, the same every time."""
     buffer = io.BytesIO()
-    with _styled():
+    with styled():
         figure.savefig(buffer, format=kind, dpi=dpi, metadata={"Date": None} if kind == "svg" else None)
         # Laying out takes as long as drawing, and once serves every format.
         figure.set_layout_engine("none")
@@ -119,7 +128,7 @@ def rendered(figure: Figure, kind: Literal["png", "svg"], *, dpi: int = 130) -> 
 
 
 @contextmanager
-def _styled() -> Iterator[None]:
+def styled() -> Iterator[None]:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The SVG keeps such labels as text, for the reader's own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
@@ -128,7 +137,7 @@ def _styled() -> Iterator[None]:
 
 def _line_style(index: int, dashed: bool) -> dict[str, Any]:
     return {
-        "color": _COLOURS[index % len(_COLOURS)],
+        "color": COLOURS[index % len(COLOURS)],
         "marker": _MARKERS[index % len(_MARKERS)],
         "markersize": 4,
         "linewidth": 1.5,
@@ -140,7 +149,9 @@ def _level_style(index: int) -> dict[str, Any]:
     return {"color": "black", "linewidth": 1.0, "linestyle": (":", "-.")[index % 2]}
 
 
-def _draw_on_one_scale(grid: Iterable[Axes], panels: Sequence[Panel], styles: Mapping[str, Mapping[str, Any]]) -> None:
+def _draw_on_one_scale(
+    grid: Iterable[Axes], panels: Sequence[Panel], styles: Mapping[str, Mapping[str, Any]], whiskers: bool
+) -> None:
     summaries = [summarise(panel.rows, panel.y, [panel.series, panel.x]) for panel in panels]
     summaries = [summary[np.isfinite(summary["mean"])] for summary in summaries]
     means = np.concatenate([summary["mean"].to_numpy(float) for summary in summaries])
@@ -153,26 +164,27 @@ def _draw_on_one_scale(grid: Iterable[Axes], panels: Sequence[Panel], styles: Ma
             _scale_y(axes, means)
             # An interval that reaches 0 would stretch the axis.
             summary = summary.assign(low=summary["low"].clip(lower=summary["mean"] / 10))
-        _draw(axes, panel, summary, styles)
+        _draw(axes, panel, summary, styles, whiskers)
 
 
-def _draw(axes: Axes, panel: Panel, summary: pd.DataFrame, styles: Mapping[str, Mapping[str, Any]]) -> None:
+def _draw(
+    axes: Axes, panel: Panel, summary: pd.DataFrame, styles: Mapping[str, Mapping[str, Any]], whiskers: bool
+) -> None:
     if summary[panel.x].nunique() == 1:
         # One point a curve: side by side, so that none hides another.
         axes.set_xticks([(len(summary) - 1) / 2], [_category(summary[panel.x].iloc[0])])
         axes.set_xlim(-1, len(summary))
         summary = summary.assign(**{panel.x: range(len(summary))})
     elif pd.api.types.is_numeric_dtype(summary[panel.x]) and not pd.api.types.is_bool_dtype(summary[panel.x]):
-        _scale_x(axes, summary[panel.x].to_numpy(float), panel.log_x)
+        scale_x(axes, summary[panel.x].to_numpy(float), panel.log_x)
     else:
         positions, categories = pd.factorize(summary[panel.x].map(_category))
         summary = summary.assign(**{panel.x: positions})
-        slanted = {"rotation": 30, "ha": "right"} if sum(map(len, categories)) > 40 else {}
-        axes.set_xticks(range(len(categories)), [name[:30] for name in categories], **slanted)  # type: ignore[arg-type]
+        name_categories(axes, list(categories))
     for name, curve in summary.sort_values(panel.x).groupby(panel.series, sort=False):
         style, x = styles[str(name)], curve[panel.x].to_numpy(float)
-        axes.plot(x, curve["mean"], markevery=-(-len(x) // _MOST_MARKERS), **style)
-        if len(x) == 1:
+        axes.plot(x, curve["mean"], markevery=-(-len(x) // MOST_MARKERS), **style)
+        if whiskers or len(x) == 1:
             axes.vlines(x, curve["low"], curve["high"], color=style["color"], alpha=0.5)
         else:
             axes.fill_between(x, curve["low"], curve["high"], color=style["color"], alpha=0.13, linewidth=0)
@@ -198,7 +210,7 @@ def _scale_y(axes: Axes, means: Any) -> None:
     axes.yaxis.set_minor_locator(NullLocator())
 
 
-def _scale_x(axes: Axes, x: Any, logarithmic: bool) -> None:
+def scale_x(axes: Axes, x: Any, logarithmic: bool) -> None:
     if logarithmic and (x > 0).any():
         if (x > 0).all():
             axes.set_xscale("log")
@@ -210,6 +222,11 @@ def _scale_x(axes: Axes, x: Any, logarithmic: bool) -> None:
             axes.set_xticks(ticks)
     elif (x == np.round(x)).all():
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+
+
+def name_categories(axes: Axes, names: Sequence[str]) -> None:
+    slanted: dict[str, Any] = {"rotation": 30, "ha": "right"} if sum(map(len, names)) > 40 else {}
+    axes.set_xticks(range(len(names)), [name[:30] for name in names], **slanted)
 
 
 def _category(value: object) -> str:

@@ -14,7 +14,7 @@ from ibe_opt.experiments import runner
 from tests.cli.helpers import contents, read_csv, run
 
 STORED = Path(__file__).parent / "made_by_0_1_0"
-COMMANDS = {"simulated": "experiment", "logged": "experiment", "meta": "meta"}
+COMMANDS = {"simulated": "experiment", "logged": "experiment", "questioned": "experiment", "meta": "meta"}
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +27,9 @@ def again(name, *options, status=0):
     return run(COMMANDS[name], f"{name}.yml", "--out", name, "--jobs", 1, *options, status=status)
 
 
-@pytest.mark.parametrize(("name", "figure"), [("simulated", "regret"), ("logged", None), ("meta", "learning_curves")])
+@pytest.mark.parametrize(
+    ("name", "figure"), [("simulated", "regret"), ("logged", None), ("questioned", None), ("meta", "learning_curves")]
+)
 def test_a_finished_study_is_redrawn_and_not_recomputed(name, figure, monkeypatch):
     monkeypatch.setattr(runner, "run_tasks", lambda function, tasks, **where: (pytest.fail("ran") for _ in tasks))
     Path(name, "summary.csv").unlink()
@@ -85,7 +87,16 @@ def test_changed_data_are_refused():
     assert "log.csv has changed" in again("logged", status=2).stderr
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+def test_a_case_that_is_now_questioned_opens_its_results_and_computes_no_new_ones():
+    # It has a discount of 0.05, and a cost in a terminal state.
+    assert again("questioned", "--set", "discount_rate=1900%").stdout == Path("questioned.txt").read_text()
+    with closing(sqlite3.connect("questioned/progress.sqlite")) as journal, journal:
+        journal.execute("DELETE FROM tasks")
+    refusal = again("questioned", status=2).stderr
+    assert "looks like a rate" in refusal and "That state is terminal" in refusal
+
+
+@pytest.mark.parametrize("name", ["simulated", "logged", "meta"])
 def test_an_unfinished_study_is_not_mixed_with_this_versions_results(name):
     with closing(sqlite3.connect(f"{name}/progress.sqlite")) as journal, journal:
         journal.execute("DELETE FROM tasks WHERE position = 3")

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.errors import InputError
+from ibe_opt.errors import InfeasibleError
 from ibe_opt.parts.rewards import Rewards
 from ibe_opt.planning.limited.problem import Problem
 from ibe_opt.planning.limited.visits import chain_visits
@@ -52,12 +52,12 @@ def tied_shares(priced: Plan, unit: float) -> Floats:
     return np.asarray(chain_visits(mdp, choices @ mdp.kernel).T * rule)
 
 
-def refusal(problem: Problem, shares: Floats, value: float) -> InputError:
+def refusal(problem: Problem, shares: Floats, value: float) -> InfeasibleError:
     states, classes = classes_of(problem, shares)
     largest = np.argsort(-np.bincount(classes, shares[states].sum(axis=1)))[:2]
     named = " and ".join(problem.mdp.states[states[classes == number][0]] for number in largest)
     where = f"states {named}" if len(largest) > 1 else "sets of states"
-    return InputError(
+    return InfeasibleError(
         f"Under `average`, the best mean within the `limits` is {problem.mdp.sign * value:.6g}. It divides the long "
         f"run between {where} that then do not lead to each other, or almost never, and no rule by state was found "
         "that divides it so. Use a `discount` or a `horizon`, or change the limit."
