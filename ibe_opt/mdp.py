@@ -18,6 +18,7 @@ from scipy.sparse import csr_array
 
 from ibe_opt import entries, limits
 from ibe_opt.arrays import Bools, Floats
+from ibe_opt.display import Displayed
 from ibe_opt.errors import InputError, RowError, check_choice
 from ibe_opt.parts import layouts
 from ibe_opt.parts.labels import Labels
@@ -35,7 +36,7 @@ Support = Literal["possible", "all"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MDP:
+class MDP(Displayed):
     """A model with S states and A actions. Build one with `from_arrays`, `from_frame` or `from_gymnasium`.
 
     Attributes

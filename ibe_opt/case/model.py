@@ -8,6 +8,7 @@ from typing import Any, Literal
 from scipy.sparse import csr_array
 
 from ibe_opt.arrays import Floats
+from ibe_opt.display import Displayed
 from ibe_opt.environments.environment import Grid
 from ibe_opt.mdp import MDP, Support
 from ibe_opt.models.side_information import Blocks
@@ -22,7 +23,7 @@ class Solvers:
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class Case(Displayed):
     """Everything that a case file states, with its files read and its oracles resolved.
 
     Attributes

@@ -47,18 +47,11 @@ def command(request: options.Request, out: Path | None, as_json: bool) -> None:
 
 
 def _show(solution: Solution) -> None:
-    from ibe_opt.report import answer, summary
+    from ibe_opt.report.answer import solution_rows
     from ibe_opt.report.decisions import Changes
-    from ibe_opt.report.tables import changes_excerpt, policy_excerpt
+    from ibe_opt.report.tables import decisions_excerpt
 
     changes = Changes.of(solution)
-    rows = summary.result_rows(solution)
-    if changes and solution.decision:
-        rows.insert(0, ("Switch?", " ".join(answer.verdict(changes))))
-    elif changes:
-        rows.append(("Policy", str(changes)))
-    terminal.show_facts(rows)
-    table = policy_excerpt(solution, changes, terminal.MOST_ROWS)
-    if table.left_out and changes and len(changes.states):
-        table = changes_excerpt(changes, terminal.MOST_ROWS)
+    terminal.show_facts(solution_rows(solution, changes))
+    table = decisions_excerpt(solution, changes, terminal.MOST_ROWS)
     terminal.show_excerpt(table, "--out and --json give the whole policy.")

@@ -19,8 +19,6 @@ import click
 from ibe_opt import progress
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
-
     from ibe_opt.report.figures import Excerpt
 
 MOST_ROWS = 20
@@ -109,7 +107,7 @@ def showing_progress() -> Iterator[None]:
     # On the root, it also takes Pyomo's warnings, which would otherwise go to standard output.
     logging.root.addHandler(handler)
     try:
-        with progress.shown_by(_Bars().task if sys.stderr.isatty() else _occasional_lines):
+        with progress.shown_by(progress.bars if sys.stderr.isatty() else _occasional_lines):
             yield
     finally:
         logging.root.removeHandler(handler)
@@ -142,34 +140,3 @@ def _occasional_lines(description: str, total: int | None) -> Iterator[progress.
             last_line = time.monotonic()
 
     yield advance
-
-
-class _Bars:
-    """Progress for a terminal: a bar for each open task, gone when the last one ends."""
-
-    def __init__(self) -> None:
-        self._live: Progress | None = None
-
-    @contextmanager
-    def task(self, description: str, total: int | None) -> Iterator[progress.Advance]:
-        live = self._live = self._live or self._start()
-        task = live.add_task(_one_line(description), total=total)
-        try:
-            yield lambda steps: live.advance(task, steps)
-        finally:
-            live.remove_task(task)
-            if not live.tasks:
-                live.stop()
-                self._live = None
-
-    @staticmethod
-    def _start() -> Progress:
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
-        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-        live = Progress(
-            *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=5
-        )
-        live.start()
-        return live

@@ -11,6 +11,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Floats
 from ibe_opt.decisions.draws import Draws
 from ibe_opt.decisions.intervals import Interval, transition_intervals
+from ibe_opt.display import Displayed
 from ibe_opt.planning import Limit, Plan, Total
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Decision:
+class Decision(Displayed):
     """A policy, and what to expect of it in the true target. Values are in the user's sign: with costs, costs.
 
     Attributes

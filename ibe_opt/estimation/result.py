@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
+from ibe_opt.display import Displayed
 from ibe_opt.errors import InputError
 from ibe_opt.estimation.solving import Tight
 from ibe_opt.mdp import MDP
@@ -29,7 +30,7 @@ _UNMOVED = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class Estimate(Displayed):
     """`mdp` is the source with the estimated kernel, which stores every possible successor, even at 0."""
 
     mdp: MDP

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ibe_opt.display import Displayed
 from ibe_opt.errors import InputError, import_extra
 from ibe_opt.experiments.runner import Runner, made_by_note
 from ibe_opt.experiments.summary import summarise
@@ -25,7 +26,7 @@ DrawTask = Callable[[np.random.Generator], Any]
 
 
 @dataclass(frozen=True, eq=False)
-class MetaResults:
+class MetaResults(Displayed):
     """
     Attributes
     ----------

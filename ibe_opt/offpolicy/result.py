@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ibe_opt.arrays import Floats
+from ibe_opt.display import Displayed
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, eq=False)
-class EpisodeEvaluation:
+class EpisodeEvaluation(Displayed):
     """Values are in the user's sign, and for episodes that start as the logged ones do.
 
     Attributes

@@ -12,6 +12,7 @@ import numpy as np
 from ibe_opt import planning
 from ibe_opt.arrays import Floats
 from ibe_opt.case.model import Case
+from ibe_opt.display import Displayed
 from ibe_opt.errors import UnboundedError
 from ibe_opt.mdp import MDP
 from ibe_opt.pipeline.run import Run
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Assessment:
+class Assessment(Displayed):
     """What a policy is worth. Every value is in the user's sign: with costs, it is a cost.
 
     Attributes

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ibe_opt.arrays import Floats
+from ibe_opt.display import Displayed
 from ibe_opt.mdp import MDP
 from ibe_opt.parts.limits import Limit
 from ibe_opt.parts.outcomes import Total
@@ -48,7 +49,7 @@ class _Values:
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation(_Values):
+class Evaluation(_Values, Displayed):
     """A policy's value, in the worst or best case if there is an ambiguity set.
 
     Attributes
@@ -86,7 +87,7 @@ class Evaluation(_Values):
 
 
 @dataclass(frozen=True, eq=False)
-class Plan(_Values):
+class Plan(_Values, Displayed):
     """An optimal policy, against the worst case if there is an ambiguity set.
 
     Attributes

@@ -1,18 +1,21 @@
 """Should the user switch: the verdict in words, and the gain's distribution as a picture."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from ibe_opt.decisions import Decision
+from ibe_opt.pipeline import Solution
+from ibe_opt.report.charts import Histogram
 from ibe_opt.report.decisions import Changes
-from ibe_opt.report.figures import chance, counted, number
-from ibe_opt.report.summary import baseline_name
+from ibe_opt.report.figures import chance, counted
+from ibe_opt.report.policies import rules_over_time
+from ibe_opt.report.shift import Shift
+from ibe_opt.report.summary import Rows, baseline_name, result_rows, value_noun
+from ibe_opt.report.tables import action_names
 
 _PROBABLE = 0.75
-# The plot's size, in the units of histogram.html.
-_WIDTH, _HEIGHT = 640, 130
+_MOST_NAMED = 3
 
 
 def verdict(changes: Changes) -> tuple[str, str]:
@@ -24,6 +27,14 @@ def verdict(changes: Changes) -> tuple[str, str]:
         return "No.", f"Keep {baseline}: the log supports no change."
     deciding = counted(int(np.count_nonzero(~solution.mdp.terminal)), "state")
     change = f"The policy changes in {len(changes.states):,} of {deciding}"
+    if changes.broken_limits:
+        broken = " and ".join(changes.broken_limits)
+        return "Yes, to keep the limits.", f"{change}; {baseline} would break the limit on {broken}."
+    if decision.gain <= 0 and any(limit.tightened_to is not None for limit in decision.limits.values()):
+        return (
+            "Yes, to keep the limits.",
+            f"{change}, and gives up some {value_noun(solution.mdp)} to keep them surely enough.",
+        )
     if math.isnan(decision.chance_of_gain):
         return "It makes no difference.", f"{change}, but from `initial` it is worth the same as {baseline}."
     reason = f"{change}; the chance that it beats {baseline} is {chance(decision.chance_of_gain)}."
@@ -34,60 +45,32 @@ def verdict(changes: Changes) -> tuple[str, str]:
     return "Probably." if decision.chance_of_gain >= _PROBABLE else "It is a close call.", reason
 
 
-@dataclass(frozen=True)
-class Bar:
-    left: float
-    width: float
-    height: float
-    draws: int
-    is_loss: bool
+def advice(changes: Changes) -> list[tuple[str, str, str]]:
+    """If only a few states change: each one, with its new and its old rule."""
+    solution, names = changes.solution, action_names(changes.solution.case)
+    if not 0 < len(changes.states) <= _MOST_NAMED:
+        return []
+    new, old = (rules_over_time(policy, changes.states, names) for policy in (solution.policy, changes.before))
+    return list(zip(solution.mdp.states.take(changes.states), new, old, strict=True))
 
 
-@dataclass(frozen=True)
-class Histogram:
-    """`marks` are the places of the interval's low end, the estimate and the high end."""
-
-    of_gain: bool
-    bars: list[Bar]
-    ticks: list[tuple[float, str]]
-    marks: list[float]
-    beyond: int
+def solution_rows(solution: Solution, changes: Changes | None) -> Rows:
+    """What `solve` prints above its table."""
+    rows = result_rows(solution)
+    if shift := Shift.of(solution, changes):
+        rows.insert(rows.index(("", "")), ("Against the source", str(shift)))
+    if changes and solution.decision:
+        rows.insert(0, ("Switch?", " ".join(verdict(changes))))
+    elif changes:
+        rows.append(("Policy", str(changes)))
+    return rows
 
 
 def histogram(decision: Decision) -> Histogram | None:
     """Of the gain, or of the value if nothing changes. None if the draws agree."""
-    of_gain = not math.isnan(decision.chance_of_gain)
-    draws = decision.gain_draws if of_gain else decision.value_draws
-    middle, ends = (decision.gain, decision.gain_interval) if of_gain else (decision.value, decision.value_interval)
-    if not len(finite := draws[np.isfinite(draws)]):
-        return None
-    shown = np.array([*np.quantile(finite, [0.005, 0.995], method="nearest"), *ends, *[0.0] * of_gain])
-    low, high = shown[np.isfinite(shown)].min(), shown[np.isfinite(shown)].max()
-    if high - low <= 1e-6 * max(abs(low), abs(high)):
-        return None
-    # Bins start at multiples of their width, so none holds both a gain and a loss.
-    width = _round_step((high - low) / 40)
-    edges = width * np.arange(math.floor(low / width), math.floor(high / width) + 2)
-    counts = np.histogram(finite, edges)[0]
-
-    def place(value: float) -> float:
-        return round(float(np.clip((value - edges[0]) / (edges[-1] - edges[0]), 0, 1)) * _WIDTH, 1)
-
-    bar_width = round(_WIDTH / len(counts) - 1, 1)
-    bars = [
-        Bar(place(left), bar_width, round(_HEIGHT * count / counts.max(), 1), count, bool(of_gain and left < 0))
-        for left, count in zip(edges[:-1].tolist(), counts.tolist(), strict=True)
-        if count
-    ]
-    step = _round_step((high - low) / 7)
-    ticks = step * np.arange(math.ceil(edges[0] / step), math.floor(edges[-1] / step) + 1)
-    marks = [place(value) for value in (ends.low, middle, ends.high)]
-    return Histogram(
-        of_gain, bars, [(place(tick), number(tick, 8)) for tick in ticks], marks, len(draws) - counts.sum()
-    )
-
-
-def _round_step(least: float) -> float:
-    """The first of 1, 2 or 5 times a power of ten that is at least `least`."""
-    power = 10.0 ** math.floor(math.log10(least))
-    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
+    mdp = decision.plan.mdp
+    if math.isnan(decision.chance_of_gain):
+        title = f"The {value_noun(mdp)} in each draw"
+        return Histogram.of(title, decision.value_draws, decision.value, decision.value_interval)
+    title = f"The {'saving' if mdp.minimises else 'gain'} in each draw"
+    return Histogram.of(title, decision.gain_draws, decision.gain, decision.gain_interval, of_gain=True)

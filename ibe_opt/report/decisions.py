@@ -10,15 +10,11 @@ from scipy.sparse import csr_array
 from ibe_opt import entries, planning
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.decisions.baseline import differences, for_each_step
-from ibe_opt.decisions.following import is_random, rule_at, shares
+from ibe_opt.decisions.following import rule_at, shares
+from ibe_opt.decisions.schedule import likeliest
 from ibe_opt.pipeline import Solution
 from ibe_opt.report.figures import counted
 from ibe_opt.report.summary import baseline_name
-
-
-def likeliest(policy: Any) -> Ints:
-    """(H, S), H being 1 without a horizon: the actions, or a random policy's likeliest."""
-    return np.atleast_2d(policy.argmax(axis=-1) if is_random(policy) else policy)
 
 
 def planned_rows(solution: Solution, next_values: Floats, pairs: Ints, policy: Any = None) -> csr_array:
@@ -60,9 +56,20 @@ class Changes:
 
     @property
     def chances(self) -> Floats | None:
-        """That each change is for the better, at the first step that differs; None without draws."""
-        decision = self.solution.decision
-        return None if decision is None else decision.chance_better_by_step[self.first_steps, self.states]
+        """That each change is for the better, at the first step that differs; None without draws.
+
+        Also None under limits, where a change may lose to leave room for another.
+        """
+        if (decision := self.solution.decision) is None or self.solution.case.limits:
+            return None
+        return decision.chance_better_by_step[self.first_steps, self.states]
+
+    @cached_property
+    def broken_limits(self) -> list[str]:
+        """The outcomes whose limits the baseline would break, in the estimate."""
+        run = self.solution.run
+        limits = run.evaluate(run.mdp, self.before, judging=True).limits if run.case.limits else {}
+        return [name for name, limit in limits.items() if not limit.kept]
 
     @cached_property
     def differs(self) -> Bools:

@@ -68,7 +68,14 @@ def _fingerprint(draw_task: DrawTask) -> str:
 
 
 def _figures(results: MetaResults) -> dict[str, bytes]:
-    from ibe_opt.report.plots import Panel, curves, rendered
+    from ibe_opt.report.plots import rendered
+
+    figure = learning_curves(results)
+    return {name: rendered(figure, kind) for kind, name in _FIGURES.items()}
+
+
+def learning_curves(results: MetaResults) -> Any:
+    from ibe_opt.report.plots import Panel, curves
 
     levels = {RANDOM: results.random["score"].mean()} if len(results.random) else {}
     panels = [Panel(results.training, "epoch", "score", title="Training tasks", y_label=results.measure, levels=levels)]
@@ -78,5 +85,4 @@ def _figures(results: MetaResults) -> dict[str, bytes]:
             Panel(results.adaptation, "episode", column, title=title, y_label=results.measure)
             for column, title in titles.items()
         ]
-    figure = curves(panels, columns=3, share_y=True)
-    return {name: rendered(figure, kind) for kind, name in _FIGURES.items()}
+    return curves(panels, columns=3, share_y=True)

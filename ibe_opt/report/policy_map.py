@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ibe_opt.arrays import Bools, Ints
+from ibe_opt.decisions.schedule import likeliest
 from ibe_opt.environments.environment import Grid
 from ibe_opt.pipeline import Solution
-from ibe_opt.report.decisions import Changes, likeliest
+from ibe_opt.report.decisions import Changes
 from ibe_opt.report.summary import rounded
 
 # Past this, symbols are too small to read and too many to store, so each cell is a pixel.

@@ -2,6 +2,7 @@
 
 import platform
 import sys
+from collections.abc import Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ibe_opt import __version__, progress
+from ibe_opt.case.model import Case
 from ibe_opt.data.files import digest
 from ibe_opt.data.writing import write_table
 from ibe_opt.output.results import RECORD, ResultsFolder
@@ -29,7 +31,7 @@ def solve_into(out: Path, run: Run, title: str) -> tuple[Solution, list[Path]]:
     with folder:
         names = FILES + FILES_OF_DRAWS * run.has_draws
         folder.check((RECORD, *names))
-        hashes = {str(path): digest(path) for path in case.inputs if path.is_file()}
+        hashes = input_hashes(case.inputs)
         solution = solve(case, jobs=run.jobs, scheduler=run.scheduler)
         writers = [
             lambda path: write_table(solution.to_frame(), path),
@@ -41,7 +43,9 @@ def solve_into(out: Path, run: Run, title: str) -> tuple[Solution, list[Path]]:
             writers.append(lambda path: write_table(decision.intervals_frame(), path))
             writers.append(lambda path: write_table(decision.draws_frame(), path))
         with progress.task("Writing results"):
-            return solution, folder.save(dict(zip(names, writers, strict=True)), _record(solution, hashes))
+            return solution, folder.save(
+                dict(zip(names, writers, strict=True)), record(case, hashes, solution.headline())
+            )
 
 
 def pairs_table(solution: Solution) -> pd.DataFrame:
@@ -53,11 +57,16 @@ def pairs_table(solution: Solution) -> pd.DataFrame:
     return pd.DataFrame(labels | {"samples": 0, "moved": 0.0, "binding": "", "solver": ""})
 
 
-def _record(solution: Solution, hashes: dict[str, str]) -> dict[str, Any]:
+def input_hashes(paths: Iterable[Path]) -> dict[str, str]:
+    return {str(path): digest(path) for path in paths if path.is_file()}
+
+
+def record(case: Case, hashes: dict[str, str], result: Mapping[str, Any]) -> dict[str, Any]:
+    """The facts of `run.json`."""
     versions = {name: metadata.version(name) for name in _LIBRARIES if name in sys.modules}
     return {
-        "case": solution.case.settings,
+        "case": case.settings,
         "versions": {"ibe-opt": __version__, "python": platform.python_version(), **versions},
         "inputs": hashes,
-        "result": solution.headline(),
+        "result": result,
     }

@@ -1,53 +1,125 @@
 """`report.html` for one solved case."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ibe_opt import decisions
+from ibe_opt.decisions.baseline import differences
 from ibe_opt.decisions.following import rule_at, shares
-from ibe_opt.errors import UnboundedError
+from ibe_opt.errors import IbeOptError, UnboundedError
 from ibe_opt.pipeline import Solution, score
-from ibe_opt.report import answer, policy_map, summary, tables
+from ibe_opt.pipeline.policies import compare_in, forecast_in
+from ibe_opt.policy import ALL
+from ibe_opt.report import answer, comparison, forecast, outcomes, policies, policy_map, summary, tables
 from ibe_opt.report.coverage import BANDS, Coverage, samples_by_pair
 from ibe_opt.report.decisions import Changes
 from ibe_opt.report.figures import Excerpt, percent
 from ibe_opt.report.page import render
+from ibe_opt.report.shift import Shift
+from ibe_opt.report.surprises import Surprises
 
 MOST_ROWS = 200
 MOST_FINDINGS = 5
 FEW_SAMPLES = 5
 _MOST_SETTING_CHARACTERS = 20_000
+_MOST_STRIPS, _MOST_SIMPLE_RULES = 20, 4
+_ALL_CURVES, _SOME_CURVES = 8, 5
+# The comparison and the forecast look at the draws only while a pass over them all meets fewer transitions than this.
+_WITH_DRAWS = 2_000_000
+# The forecast's steps, if no horizon or discount says, and the most transitions that it follows in one model.
+_STEPS, _FORECAST_WORK = 50, 200_000_000
 
 
 def solution_page(solution: Solution, title: str) -> str:
-    case, estimate, changes = solution.case, solution.estimate, Changes.of(solution)
+    case, mdp, estimate, changes = solution.case, solution.mdp, solution.estimate, Changes.of(solution)
     settings = json.dumps(case.settings, indent=2, ensure_ascii=False, default=str)
+    actions, has_choice = tables.action_names(case), mdp.n_actions > 1
     return render(
         "solution.html",
         title=title,
         solution=solution,
         summary=summary,
-        noun=summary.value_noun(solution.mdp),
+        noun=summary.value_noun(mdp),
         changes=changes,
         verdict=changes and solution.decision and answer.verdict(changes),
+        advice=changes and answer.advice(changes),
         histogram=solution.decision and answer.histogram(solution.decision),
-        changed=changes and tables.changes_excerpt(changes, MOST_ROWS),
-        thin=changes and estimate and _thin(changes),
-        few=FEW_SAMPLES,
-        comparison=_comparison(changes) if changes and len(changes.states) else None,
+        shift=Shift.of(solution, changes),
+        policy=tables.policy_excerpt(solution, None, MOST_ROWS),
+        action_counts=policies.action_counts(mdp, solution.policy, actions),
+        strips=has_choice and mdp.horizon and policies.policy_strips(mdp, solution.policy, actions, _MOST_STRIPS),
         map=case.grid and policy_map.policy_map(solution, case.grid, changes),
         colours={
             name: policy_map.colour(getattr(policy_map, name)) for name in ("WORST", "BEST", "CHANGED", "TERMINAL")
         },
+        changed=changes and tables.changes_excerpt(changes, MOST_ROWS),
+        thin=changes and estimate and _thin(changes),
+        few=FEW_SAMPLES,
+        outcomes=outcomes.outcome_figures(solution.outcomes, solution.run.test_confidence),
+        limits=solution.limits and outcomes.limits_excerpt(solution.limits),
+        limited=outcomes.limit_figures(solution.limits),
+        actions=actions,
+        comparison=has_choice and _comparison(solution, changes),
+        measures=_measures(changes) if changes and len(changes.states) else None,
+        forecast=_forecast(solution),
         bands=BANDS,
         coverage=estimate and _coverage(solution),
-        moves=estimate and tables.moves_excerpt(solution, MOST_ROWS // 4),
+        surprises=estimate and Surprises.of(estimate),
+        moves=estimate and tables.moves_excerpt(estimate, actions, MOST_ROWS // 4),
         binding=estimate and estimate.binding and _binding(solution),
         contradictions=solution.run.contradictions.found[:MOST_FINDINGS],
-        policy=tables.policy_excerpt(solution, changes, MOST_ROWS),
         settings=settings if len(settings) <= _MOST_SETTING_CHARACTERS else "The case is long. It is in run.json.",
     )
+
+
+def _is_small(solution: Solution) -> bool:
+    mdp, draws = solution.mdp, len(solution.decision.value_draws) if solution.decision else 1
+    return draws * mdp.kernel.nnz * max(1, (mdp.horizon or 0) / _STEPS) <= _WITH_DRAWS
+
+
+def _comparison(solution: Solution, changes: Changes | None) -> str | None:
+    """The policy beside the baseline, and in a small model beside each fixed action. None if that adds nothing."""
+    run, mdp, is_small, compared = solution.run, solution.mdp, _is_small(solution), dict[str, Any]()
+    switches = bool(changes and len(changes.states))
+    if changes and switches:
+        compared[summary.baseline_name(solution.case).removeprefix("the ")] = changes.before
+    compared["new policy" if switches else "this policy"] = solution.policy
+    if is_small and mdp.n_actions <= _MOST_SIMPLE_RULES and not solution.case.grid and not solution.case.ambiguity:
+        listed = list(compared.values())
+        for action in np.flatnonzero(mdp.available[~mdp.terminal].all(axis=0)):
+            always = np.full((mdp.horizon or 1, mdp.n_states), action)
+            if all(differences(mdp, always, policy).any() for policy in listed):
+                compared[f"always {mdp.actions[action]}"] = ALL + mdp.actions[action]
+    if len(compared) < (2 if mdp.outcomes else 3):
+        return None
+    # An objective that trades one outcome for another has a price for it.
+    paid, gained = ([name for name, weight in mdp.objective.items() if sign * weight > 0] for sign in (-1, 1))
+    ratio = (*paid, *gained) if len(paid) == len(gained) == 1 else None
+    try:
+        if is_small:
+            result = compare_in(run, compared, ratio=ratio)
+        else:
+            result = decisions.compare(mdp, compared, ratio=ratio, limits=run.case.limits)
+    except IbeOptError as error:
+        return f"The policies could not be compared. {error}"
+    return comparison.section(result)
+
+
+def _forecast(solution: Solution) -> str:
+    """To the horizon, or for about as long as the discount looks ahead."""
+    mdp = solution.mdp
+    steps = mdp.horizon or (_STEPS if mdp.discount == 1 else int(np.clip(round(1 / (1 - mdp.discount), -1), 10, 100)))
+    steps = min(steps, 20 * _STEPS, max(_FORECAST_WORK // mdp.kernel.nnz, 10))
+    states = mdp.n_states if mdp.n_states <= _ALL_CURVES else _SOME_CURVES
+    if _is_small(solution):
+        result = forecast_in(solution.run, solution.policy, steps, states)
+    else:
+        result = decisions.forecast(mdp, solution.policy, steps, states=states)
+    named = dict(zip(tables.action_names(solution.case), result.actions.values(), strict=True))
+    return forecast.section(replace(result, actions=named))
 
 
 def _thin(changes: Changes) -> tuple[int, int]:
@@ -57,7 +129,7 @@ def _thin(changes: Changes) -> tuple[int, int]:
     return int(np.count_nonzero(np.minimum(old, new) < FEW_SAMPLES)), int(np.count_nonzero(old + new == 0))
 
 
-def _comparison(changes: Changes) -> Excerpt:
+def _measures(changes: Changes) -> Excerpt:
     """The new policy beside the baseline, by each measure that the case has."""
     solution, run, mdp = changes.solution, changes.solution.run, changes.solution.mdp
     noun, old = summary.value_noun(mdp), changes.before

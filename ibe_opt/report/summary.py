@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,12 +12,19 @@ from ibe_opt.case.model import Case
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks, SideInformation, block_names
 from ibe_opt.report.coverage import Coverage, samples_by_pair
-from ibe_opt.report.figures import counted, number, significant, supported
+from ibe_opt.report.figures import counted, number, percent, significant, with_interval
+from ibe_opt.report.outcomes import describe_limit, describe_objective, outcome_figures
+from ibe_opt.report.surprises import Surprises
 
 if TYPE_CHECKING:
+    from ibe_opt.decisions import Decision
+    from ibe_opt.estimation import Estimate
     from ibe_opt.pipeline import Assessment, Score
+    from ibe_opt.theory.certificate import Certificate
 
 Rows = list[tuple[str, str]]
+
+_MOST_STARTS, _MOST_SURPRISES = 6, 2
 
 ORACLE = "Bounds were read from the true target. Without a truth, this result could not be had."
 
@@ -50,6 +58,37 @@ def describe_model(mdp: MDP) -> str:
     return ", ".join(parts)
 
 
+def describe_total(case: Case) -> str:
+    """What kind of figure a value or an outcome is."""
+    mdp, rate = case.source, case.settings.get("discount_rate")
+    if mdp.average:
+        return "long-run means a step"
+    span = "" if mdp.horizon is None else f" over {counted(mdp.horizon, 'step')}"
+    if mdp.discount == 1:
+        return f"expected totals{span}, not discounted"
+    by = f"at {number(100 / mdp.discount - 100, 5)}%" if rate else f"by a factor of {number(mdp.discount, 8)}"
+    return f"expected totals{span}, discounted {by} a step"
+
+
+def describe_start(mdp: MDP) -> str:
+    """The initial distribution, which every value is taken at."""
+    held = np.flatnonzero(mdp.initial)
+    if len(held) == 1:
+        return f"state {mdp.states[held[0]]}"
+    if len(held) == mdp.n_states and np.ptp(mdp.initial) < 1e-12:
+        return f"an even spread over all {mdp.n_states:,} states{', terminal ones too' * bool(mdp.terminal.any())}"
+    if len(held) > _MOST_STARTS and np.ptp(mdp.initial[held]) < 1e-12:
+        return f"an even spread over {len(held):,} of the {mdp.n_states:,} states"
+    shown = held[np.argsort(-mdp.initial[held], kind="stable")[:_MOST_STARTS]]
+    parts = [f"{percent(mdp.initial[state])} in {mdp.states[state]}" for state in shown]
+    return ", ".join(parts) + f" and the rest in {counted(len(held) - len(shown), 'state')}" * (len(held) > len(shown))
+
+
+def model_rows(mdp: MDP) -> Rows:
+    objective = [("Objective", describe_objective(mdp))] if mdp.objective else []
+    return [("Model", describe_model(mdp)), *objective, ("Start", describe_start(mdp))]
+
+
 def describe_blocks(blocks: Blocks) -> dict[str, str]:
     """Each block's name, and that name with its simple parameters: "total_variation (radius 0.1)"."""
     settings = map(_settings, blocks)
@@ -74,7 +113,7 @@ def _settings(block: SideInformation) -> str:
 def case_rows(case: Case) -> Rows:
     """What the case states, before anything is solved."""
     log = "no target" if case.counts is None else str(Coverage.of(samples_by_pair(case)[case.source.active]))
-    rows = [("Model", describe_model(case.source)), *([("Step", case.step)] if case.step else []), ("Log", log)]
+    rows = [*model_rows(case.source), *([("Step", case.step)] if case.step else []), ("Log", log)]
     for name, blocks in (("Side information", case.side_information), ("Ambiguity", case.ambiguity)):
         if blocks:
             rows.append((name, ", ".join(describe_blocks(blocks).values())))
@@ -87,19 +126,26 @@ def oracle_rows(case: Case) -> Rows:
 
 def result_rows(result: Assessment) -> Rows:
     """The answer first, then what it rests on."""
-    return [*value_rows(result), ("", ""), *case_rows(result.case), *method_rows(result)]
+    surprises = surprise_rows(result.estimate) if result.estimate else []
+    return [*value_rows(result), ("", ""), *case_rows(result.case), *surprises, *method_rows(result)]
+
+
+def surprise_rows(estimate: Estimate) -> Rows:
+    surprises = Surprises.of(estimate)
+    return [("Unexpected", surprises.named(_MOST_SURPRISES))] if surprises else []
+
+
+def describe_estimation(estimate: Estimate) -> str:
+    held = {name: binds.sum() for name, binds in estimate.binding.items()}
+    binding = [f"{name} binds at {counted(pairs, 'pair')}" for name, pairs in held.items() if pairs]
+    binding = binding or ["no bound held the estimate back"] * bool(held)
+    return "; ".join([f"{estimate.method}, solver {estimate.solver}", *binding])
 
 
 def method_rows(result: Assessment) -> Rows:
     """How the result was computed."""
     estimate, evaluation = result.estimate, result.evaluation
-    if estimate is None:
-        method = "source: the source's own transitions, nothing estimated"
-    else:
-        held = {name: binds.sum() for name, binds in estimate.binding.items()}
-        binding = [f"{name} binds at {counted(pairs, 'pair')}" for name, pairs in held.items() if pairs]
-        binding = binding or ["no bound held the estimate back"] * bool(held)
-        method = "; ".join([f"{estimate.method}, solver {estimate.solver}", *binding])
+    method = describe_estimation(estimate) if estimate else "source: the source's own transitions, nothing estimated"
     planning = f"solver {evaluation.solver}, numerical error at most {number(result.error_bound, 2)}"
     if result.case.ambiguity:
         reach = (
@@ -116,15 +162,13 @@ def baseline_name(case: Case) -> str:
     return "the source's policy" if case.baseline is None else "the baseline"
 
 
-def expected_figures(result: Assessment) -> list[tuple[str, str, str]]:
+def expected_figures(decision: Decision) -> list[tuple[str, str, str]]:
     """The gain, if anything changes, and the value in the true target: each one's name, figure and interval."""
-    if (decision := result.decision) is None:
-        return []
-    figures = [(value_noun(result.mdp).capitalize(), decision.value, decision.value_interval)]
+    mdp = decision.plan.mdp
+    figures = [(value_noun(mdp).capitalize(), decision.value, decision.value_interval)]
     if decision.switches:
-        figures.insert(0, ("Saving" if result.mdp.minimises else "Gain", decision.gain, decision.gain_interval))
-    texts = ((name, *supported(middle, *ends)) for name, middle, ends in figures)
-    return [(name, middle, f"{100 * decision.confidence:.10g}%: {low} to {high}") for name, middle, low, high in texts]
+        figures.insert(0, ("Saving" if mdp.minimises else "Gain", decision.gain, decision.gain_interval))
+    return [(name, *with_interval(middle, ends, decision.confidence)) for name, middle, ends in figures]
 
 
 def rounded(result: Assessment, value: float, extra_digits: int = 0) -> str:
@@ -158,23 +202,29 @@ def best_case(result: Assessment) -> tuple[str, str, str]:
     return f"Best-case {value_noun(mdp)}", figure, f"over the same ambiguity{whose}"
 
 
-def certified_bound(result: Assessment) -> tuple[str, str, str]:
+def certified_bound(certificate: Certificate) -> tuple[str, str, str]:
     """The name of the certificate's bound, its figure, and what it means."""
-    assert result.certificate is not None
-    name = f"Certified {'upper' if result.mdp.minimises else 'lower'} bound"
-    if result.certificate.value is None:
+    name = f"Certified {'upper' if certificate.mdp.minimises else 'lower'} bound"
+    if certificate.value is None:
         return name, "none", "the notes say why"
-    confidence = f"{100 * result.certificate.confidence:.10g}%"
-    return (
-        name,
-        number(result.certificate.value),
-        f"on the {value_noun(result.mdp)} in the target, at {confidence} confidence",
-    )
+    meaning = f"on the {value_noun(certificate.mdp)} in the target, at {100 * certificate.confidence:.10g}% confidence"
+    return name, number(certificate.value), meaning
+
+
+def figure_rows(figures: Iterable[tuple[str, str, str]], mdp: MDP) -> Rows:
+    """From names, figures and their intervals."""
+    return [(name, figure + each_step(mdp) + f"  ({ends})" * bool(ends)) for name, figure, ends in figures]
+
+
+def outcome_rows(result: Any, mdp: MDP, confidence: float = 0.95) -> Rows:
+    """For a result with `outcomes` and `limits`."""
+    limits = [("Limit", describe_limit(name, limit, mdp)) for name, limit in result.limits.items()]
+    return figure_rows(outcome_figures(result.outcomes, confidence), mdp) + limits
 
 
 def value_rows(result: Assessment) -> Rows:
     """What the policy is worth at the initial distribution."""
-    rows = [(name, f"{figure}{each_step(result.mdp)}  ({ends})") for name, figure, ends in expected_figures(result)]
+    rows = figure_rows(expected_figures(result.decision) if result.decision else [], result.mdp)
     if len(rows) > 1:
         rows[0] = rows[0][0], f"{rows[0][1]} over {baseline_name(result.case)}"
     if result.case.ambiguity or not rows:
@@ -183,8 +233,9 @@ def value_rows(result: Assessment) -> Rows:
     if result.has_both_cases:
         name, figure, meaning = best_case(result)
         rows.append((name, f"{figure}  ({meaning})"))
+    rows += outcome_rows(result, result.mdp, result.run.test_confidence)
     if result.certificate is not None:
-        name, figure, meaning = certified_bound(result)
+        name, figure, meaning = certified_bound(result.certificate)
         rows.append((name, f"{figure}  ({meaning})"))
         rows += [("" if at else "  assuming", text) for at, text in enumerate(result.certificate.assumptions)]
     return rows + truth_rows(result.truth, result.case)
@@ -203,6 +254,9 @@ def truth_rows(score: Score | None, case: Case) -> Rows:
                 f"{number(score.robust_value)}  (optimum {number(score.robust_optimal_value)})",
             )
         )
+    for name, total in score.outcomes.items():
+        kept = {True: "  (keeps its limit)", False: "  (breaks its limit)", None: ""}[score.limits_kept.get(name)]
+        rows.append((f"True {name}", number(total) + kept))
     if score.rollouts is not None:
         rows.append(("Real environment", f"mean return {score.rollouts}"))
     return rows

@@ -1,44 +1,42 @@
 """The tables that a reader sees of a result: a bounded number of rows, whatever the model's size."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.case.model import Case
-from ibe_opt.decisions.following import is_random
+from ibe_opt.decisions.following import rule_at
+from ibe_opt.decisions.schedule import likeliest
+from ibe_opt.mdp import MDP
 from ibe_opt.parts.labels import Labels
 from ibe_opt.pipeline import Assessment, Solution
 from ibe_opt.report.coverage import samples_by_pair
-from ibe_opt.report.decisions import Changes, likeliest
+from ibe_opt.report.decisions import Changes
 from ibe_opt.report.figures import Excerpt, chance, number, significant
+from ibe_opt.report.policies import rules_named, rules_over_time
 from ibe_opt.report.summary import supported_digits, value_noun
+
+if TYPE_CHECKING:
+    from ibe_opt.estimation import Estimate
 
 
 def named(labels: Labels, indices: Ints) -> list[str]:
     return [labels[index] for index in indices]
 
 
-def actions_named(case: Case, actions: Ints) -> list[str]:
+def action_names(case: Case) -> list[str]:
     """Labels; in a grid world, whose labels are numbers, each with its symbol."""
-    labels = named(case.source.actions, actions)
-    if case.grid is None:
-        return labels
-    return [f"{label} {case.grid.symbols[action]}" for label, action in zip(labels, actions, strict=True)]
+    labels = list(case.source.actions)
+    return labels if case.grid is None else list(map("{} {}".format, labels, case.grid.symbols))
 
 
-def rules_named(case: Case, policy: Any, steps: Any, states: Ints) -> list[str]:
-    """What the policy does at each of these steps and states: an action, or several with their probabilities."""
-    if not is_random(policy):
-        return actions_named(case, np.atleast_2d(policy)[steps, states])
-    rules = policy.reshape(-1, *case.source.available.shape)[steps, states]
-    return [
-        ", ".join(
-            name + f" {number(share, 2)}" * bool(share < 1)
-            for name, share in zip(actions_named(case, np.flatnonzero(rule)), rule[rule > 0], strict=True)
-        )
-        for rule in rules
-    ]
+def actions_named(case: Case, actions: Ints) -> list[str]:
+    return rules_named(actions, 0, np.arange(len(actions)), action_names(case))
 
 
 def shown_values(result: Assessment, states: Ints) -> Any:
@@ -62,57 +60,77 @@ def values_excerpt(result: Assessment, most: int) -> Excerpt:
 
 
 def policy_excerpt(solution: Solution, changes: Changes | None, most: int) -> Excerpt:
-    """The first states' decisions; with a horizon, at the first step."""
+    """The first states' decisions. With a horizon, the figures are those of the first step."""
     mdp = solution.mdp
     if mdp.n_actions == 1:
         return values_excerpt(solution, most)
     deciding = np.flatnonzero(~mdp.terminal)
-    shown = deciding[:most]
-    actions, case = likeliest(solution.policy)[0, shown], solution.case
-    action = "Action" if mdp.horizon is None else "First action"
-    columns: dict[str, Any] = {"State": named(mdp.states, shown), action: rules_named(case, solution.policy, 0, shown)}
+    shown, names = deciding[:most], action_names(solution.case)
+    columns: dict[str, Any] = {
+        "State": named(mdp.states, shown),
+        "Action": rules_over_time(solution.policy, shown, names),
+    }
     words = list(columns)
-    if changes is not None and (differs := changes.differs[0, shown]).any():
+    if changes is not None and (differs := changes.differs[:, shown].any(axis=0)).any():
         words.append(f"{changes.owner}, if other")
-        columns[words[-1]] = np.where(differs, rules_named(case, changes.before, 0, shown), "").tolist()
-        if solution.decision is not None:
-            chances = solution.decision.chance_better[shown]
-            columns["Chance better"] = ["" if np.isnan(share) else chance(share) for share in chances]
+        columns[words[-1]] = np.where(differs, rules_over_time(changes.before, shown, names), "").tolist()
+        if (chances := changes.chances) is not None:
+            by_state = dict(zip(shown[differs], chances, strict=False))
+            columns["Chance better"] = [chance(by_state[state]) if state in by_state else "" for state in shown]
     columns[value_noun(mdp).capitalize()] = shown_values(solution, shown)
     if solution.estimate is not None:
-        columns["Samples"] = solution.estimate.samples[shown, actions]
+        columns["Samples"] = solution.estimate.samples[shown, likeliest(rule_at(solution.policy, 0)[shown])[0]]
     return Excerpt.of(columns, len(deciding), words=words)
 
 
 def changes_excerpt(changes: Changes, most: int) -> Excerpt:
-    """The changed decisions that matter most: by their gain, or with a horizon by the steps that they last."""
-    mdp, case = changes.solution.mdp, changes.solution.case
-    weights = changes.gains if mdp.horizon is None else changes.differs[:, changes.states].sum(axis=0)
+    """The changed decisions that matter most: by their gain, or else by the steps that they last."""
+    solution = changes.solution
+    mdp, case, names = solution.mdp, solution.case, action_names(solution.case)
+    # Under limits a change is not judged alone: it may lose, to leave room for another.
+    has_gains = mdp.horizon is None and not case.limits
+    weights = changes.gains if has_gains else changes.differs[:, changes.states].sum(axis=0)
     shown = largest(weights, most)
-    old, new = changes.old_pairs[shown], changes.new_pairs[shown]
+    steps, states = changes.first_steps[shown], changes.states[shown]
     words: dict[str, Any] = {
-        "State": named(mdp.states, changes.states[shown]),
-        f"{changes.owner} action": rules_named(case, changes.before, changes.first_steps[shown], changes.states[shown]),
-        "New action": actions_named(case, new % mdp.n_actions),
+        "State": named(mdp.states, states),
+        f"{changes.owner} action": rules_named(changes.before, steps, states, names),
+        "New action": rules_named(solution.policy, steps, states, names),
     }
     figures: dict[str, Any] = {}
     if (chances := changes.chances) is not None:
         figures["Chance better"] = list(map(chance, chances[shown]))
-    if changes.solution.estimate is not None:
-        samples = samples_by_pair(case)
-        figures |= {f"Samples, {changes.owner.lower()} action": samples[old], "Samples, new action": samples[new]}
-    if mdp.horizon is None:
+    if solution.estimate is not None:
+        old, new = (samples_by_pair(case)[pairs[shown]] for pairs in (changes.old_pairs, changes.new_pairs))
+        figures |= {f"Samples, {changes.owner.lower()} action": old, "Samples, new action": new}
+    if has_gains:
         gains = weights[shown] if chances is None else significant(weights[shown], 2)
         figures["Saving" if mdp.minimises else "Gain"] = [gain or "tie" for gain in gains]
-    else:
-        figures |= {"First at step": changes.first_steps[shown], "Steps changed": weights[shown]}
+    elif mdp.horizon is not None:
+        figures |= {"First at step": steps, "Steps changed": weights[shown]}
     return Excerpt.of(words | figures, len(weights), words=words)
 
 
-def moves_excerpt(solution: Solution, most: int) -> Excerpt:
+def decisions_excerpt(solution: Solution, changes: Changes | None, most: int) -> Excerpt:
+    """The policy if it fits, and otherwise its changes, if it has any."""
+    if np.count_nonzero(~solution.mdp.terminal) > most and changes and len(changes.states):
+        return changes_excerpt(changes, most)
+    return policy_excerpt(solution, changes, most)
+
+
+def transitions_excerpt(mdp: MDP, most: int) -> Excerpt:
+    possible = np.flatnonzero((mdp.kernel.data > 0) & entries.spread(mdp.kernel, mdp.active))
+    shown = possible[:most]
+    pairs, arrivals = np.searchsorted(mdp.kernel.indptr, shown, side="right") - 1, mdp.kernel.indices[shown]
+    words: dict[str, Any] = {"State": named(mdp.states, pairs // mdp.n_actions)}
+    words |= {"Action": named(mdp.actions, pairs % mdp.n_actions)} if mdp.n_actions > 1 else {}
+    words |= {"Next state": named(mdp.states, arrivals)}
+    paid = {"Cost" if mdp.minimises else "Reward": mdp.sign * mdp.rewards.at(pairs, arrivals)}
+    return Excerpt.of(words | {"Probability": mdp.kernel.data[shown]} | paid, len(possible), words=words)
+
+
+def moves_excerpt(estimate: Estimate, actions: Sequence[str], most: int) -> Excerpt:
     """The pairs whose rows moved furthest from the source, each with the successor that gained most."""
-    estimate = solution.estimate
-    assert estimate is not None
     mdp, moved = estimate.mdp, estimate.moved.ravel()
     total = int(np.count_nonzero(moved > 1e-9))
     pairs = largest(moved, min(most, total))
@@ -124,7 +142,7 @@ def moves_excerpt(solution: Solution, most: int) -> Excerpt:
         gainers.append(f"{mdp.states[mdp.kernel.indices[row][at]]}: {number(before[at], 3)} → {number(after[at], 3)}")
     columns: dict[str, Any] = {
         "State": named(mdp.states, pairs // mdp.n_actions),
-        "Action": actions_named(solution.case, pairs % mdp.n_actions),
+        "Action": [actions[action] for action in pairs % mdp.n_actions],
         "Next state that gained most": gainers,
         "Moved": [f"{distance:.3f}" for distance in moved[pairs]],
         "Samples": estimate.samples.ravel()[pairs],

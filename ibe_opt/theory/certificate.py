@@ -21,6 +21,7 @@ import numpy as np
 
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.data.expected_counts import ExpectedCounts
+from ibe_opt.display import Displayed
 from ibe_opt.estimation.counts import aligned
 from ibe_opt.estimation.impossible import Impossible, possible_counts
 from ibe_opt.estimation.problem import bound_to_source
@@ -49,7 +50,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Certificate:
+class Certificate(Displayed):
     """With probability `confidence`, if the `assumptions` hold, the policy does at least this well in every state.
 
     `values` (S,) and `value`, at the initial distribution, are in the user's sign, so they bound costs from above.
