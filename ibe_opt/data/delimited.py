@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
@@ -98,22 +99,17 @@ class Body:
             # Each short line is padded to the full width, which a small file could use to fill the memory.
             absent = max(int(np.count_nonzero(text == end)) for end in b"\r\n") * self.width - len(text)
             limits.check_size(f"Missing cells in {path}", absent, limits.MAX_DENSE_ENTRIES, "Remove empty rows.")
-        quoted = self._holds('"')
-        # Arrow would misread a quote after a space, or one left open. It refuses short and long lines itself.
-        if not (quoted and (self._holds(f'{self.delimiter} "') or np.count_nonzero(text == ord('"')) % 2)):
-            with suppress(pa.ArrowInvalid):
-                return self._parsed(text, wanted, quoted)
+        with suppress(pa.ArrowInvalid):
+            if (columns := self._if_regular(text, wanted)) is not None:
+                return columns
         regular = io.StringIO()
         with also_checking(self.check_lines):
             csv.writer(regular, delimiter=self.delimiter).writerows(cells for _, cells in self._records(text))
-        if (
-            not self.is_lenient
-            or len(self.malformed) > MOST_LISTED
-            or not regular.getvalue().strip(f'{self.delimiter}"\r\n')
-        ):
+        is_blank = not regular.getvalue().strip(f'{self.delimiter}"\r\n')
+        if not self.is_lenient or len(self.malformed) > MOST_LISTED or is_blank:
             self.check_lines()
         try:
-            return self._parsed(regular.getvalue().encode(), wanted, quoted=True)
+            return self._parsed(regular.getvalue().encode(), wanted, self.width, quoted=True)
         except pa.ArrowInvalid as error:
             raise InputError(f"{path} cannot be read as a table: {str(error)[:200]}") from error
 
@@ -167,8 +163,27 @@ class Body:
     def _holds(self, text: str) -> bool:
         return self.file.content.find(text.encode(), self._start) >= 0
 
-    def _parsed(self, text: Bytes | bytes, wanted: Sequence[int], quoted: bool) -> list[arrow.Column]:
-        names, types = list(map(str, range(self.width))), {str(at): pa.string() for at in wanted}
+    def _if_regular(self, text: Bytes, wanted: Sequence[int]) -> list[arrow.Column] | None:
+        """The columns, if every line is laid out as the first is. Arrow refuses short and long lines itself."""
+        quoted, spaced = self._holds('"'), f'{self.delimiter} "'
+        # Arrow would misread a quote after a space, or one left open.
+        if quoted and np.count_nonzero(text == ord('"')) % 2:
+            return None
+        if quoted and self._holds(spaced):
+            if self.delimiter == " " or self._holds(f'{spaced}"'):
+                return None
+            text = np.frombuffer(text.tobytes().replace(spaced.encode(), spaced.replace(" ", "").encode()), np.uint8)
+        elif self.delimiter == " " and not quoted and (text[0] == ord(" ") or self._holds("  ")):
+            is_space = text == ord(" ")
+            text = text[~(is_space & np.append(True, is_space[:-1] | (text[:-1] == ord("\n"))))]
+        # Some programs end each line with a delimiter. After a space, that could hide a cell that was left out.
+        width = self.width + (self.delimiter != " " and len(next(self.head(), ())) == self.width + 1)
+        columns = self._parsed(text, [*wanted, *range(self.width, width)], width, quoted)
+        is_blank = not any(pc.max(pc.binary_length(extra)).as_py() for extra in columns[len(wanted) :])
+        return columns[: len(wanted)] if is_blank else None
+
+    def _parsed(self, text: Bytes | bytes, wanted: Sequence[int], width: int, quoted: bool) -> list[arrow.Column]:
+        names, types = list(map(str, range(width))), {str(at): pa.string() for at in wanted}
         return arrow_csv.read_csv(
             pa.BufferReader(pa.py_buffer(text)),
             arrow_csv.ReadOptions(column_names=names, block_size=max(1 << 20, self.width << 12)),

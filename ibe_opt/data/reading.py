@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import chain, product
 from typing import Any
 
@@ -121,7 +122,11 @@ def _spare(
     def read_all(names: Sequence[str], whole: bool) -> Table:
         return _fetched(opened, {name: keys[name] for name in names}, notation, whole)
 
-    return Spare({key: opened.header[at] for key, at in keys.items()}, undecided, read, read_all)
+    @cache
+    def varies(key: str) -> bool:
+        return len(read_all([key], True).coded(key).texts) > 1
+
+    return Spare({key: opened.header[at] for key, at in keys.items()}, undecided, read, read_all, varies)
 
 
 def _parts(opened: Opened, columns: Columns) -> dict[str, list[int]]:

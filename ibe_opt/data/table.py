@@ -85,16 +85,15 @@ class Spare:
         false, only its first thousands of rows.
     read_all
         The same with a row for each record, whatever `where` says, which is quicker.
+    varies
+        Whether one of them has several values anywhere in the file.
     """
 
     headers: Mapping[str, str]
     undecided: tuple[str, ...]
     read: Callable[[Sequence[str], bool], Table]
     read_all: Callable[[Sequence[str], bool], Table]
-
-    def varies(self, key: str) -> bool:
-        """Whether a spare column has several values anywhere in the file."""
-        return len(self.read_all([key], True).coded(key).texts) > 1
+    varies: Callable[[str], bool]
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,6 +32,7 @@ _FORMATS = [*(date + clock for date in _DATES for clock in _CLOCKS), "%H:%M", "%
 _FORMATS = [form for form in _FORMATS if not form.startswith("%m.")]
 _YEAR = r"(19|20)\d\d"
 _QUARTER = re.compile(r"(?i)(?P<year>\d{4})[-\s:._]?Q(?P<last>[1-4])|Q(?P<first>[1-4])[-\s/._]?(?P<later_year>\d{4})")
+_DATE_OPENING = re.compile(r"(?i)\d+\D|q\d.|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -]\d")
 _PACKED = {"%Y%m": rf"{_YEAR}\d\d", "%Y%m%d": rf"{_YEAR}\d{{4}}"}
 _HIDDEN = {
     "%m.%Y": rf"\d\d?\.{_YEAR}",
@@ -120,7 +121,7 @@ def _values(table: Table, date_format: str | None, notes: list[str]) -> tuple[Fl
 
 def is_date(text: str) -> bool:
     """Whether a text that is no plain number is a date in some common format."""
-    return not text.isalpha() and not text.isdigit() and not np.isnan(_seconds(text, _possible_formats(text)[0]))
+    return bool(_DATE_OPENING.match(text)) and not np.isnan(_seconds(text, _possible_formats(text)[0]))
 
 
 def _possible_formats(text: str) -> list[str]:

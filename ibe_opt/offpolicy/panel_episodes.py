@@ -22,8 +22,9 @@ def is_panel(opened: Opened, columns: Columns) -> bool:
     def has(name: str) -> bool:
         return name in columns or has_column(opened.header, name, columns)
 
-    is_wide = bool(visit_columns(opened.header, columns))
-    return not has("episode") and not has("next_state") and (has("id") or has("time") or is_wide)
+    if has("episode") or has("next_state"):
+        return False
+    return has("id") or has("time") or bool(visit_columns(opened.header, columns))
 
 
 def panel_table(opened: Opened, mdp: MDP, **options: Any) -> Table:

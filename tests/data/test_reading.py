@@ -327,6 +327,27 @@ def test_a_space_sets_off_only_three_digits():
         read_table({"reward": ["1 2345"]}, ["reward"]).numbers("reward")
 
 
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ('"state", "next_state"\n"a, b", "c, "\n', ["a, b", "c,"]),
+        ('"state", "next_state"\n"a, ""b""", "c"\n', ['a, "b"', "c"]),
+        ("  state  next_state\n      a          bb\n     bb           a\n", ["a", "bb"]),
+        ("state,next_state\na,b,\nb,a,\n", ["a", "b"]),
+    ],
+)
+def test_padding_around_cells_leaves_their_labels_alone(tmp_path, text, labels):
+    (tmp_path / "log.csv").write_text(text)
+    assert (
+        list(read_table(tmp_path / "log.csv", ("state", "next_state")).labels("state", "state", "next_state")) == labels
+    )
+
+
+def test_a_cell_after_a_trailing_delimiter_is_not_lost(tmp_path):
+    log = "state,next_state\na,a,\na,a,7\n"
+    assert "line 3: there are 3 cells" in refusal(tmp_path, "source: {log: l.csv}", l_csv=log)
+
+
 def test_cells_under_no_header_are_dropped_with_a_note(tmp_path):
     (tmp_path / "log.csv").write_text("state,next_state,,\na,b,7,\n")
     (note,) = read_table(tmp_path / "log.csv", ("state", "next_state")).notes
