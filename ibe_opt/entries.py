@@ -107,7 +107,8 @@ def positions(matrix: csr_array, rows: Ints, columns: Ints) -> Ints:
     if is_full(matrix) or len(rows) == 0:
         return np.asarray(rows, dtype=np.int64) * matrix.shape[1] + columns
     numbered = with_data(matrix, np.arange(1, matrix.nnz + 1, dtype=np.int32))
-    return np.asarray(numbered[rows, columns]) - 1
+    # SciPy cannot index with an array that borrows the bytes of a pickle.
+    return np.asarray(numbered[np.require(rows, requirements="O"), np.require(columns, requirements="O")]) - 1
 
 
 def values_on(pattern: csr_array, matrix: csr_array, elsewhere: float = 0.0) -> Floats:

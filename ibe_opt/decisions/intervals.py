@@ -2,7 +2,7 @@
 
 The policy was chosen on the same log, which flatters it wherever the estimator's model is wrong (the winner's curse).
 That matters most where the evidence is weak. So a gain that lies z standard deviations from 0 is multiplied by
-1 − 0.6/(1 + z²), and intervals are widened. These numbers were fitted on the tuned transfers of docs/decisions.md.
+1 − 0.6/(1 + z²), and intervals are widened. These numbers were fitted on the tuned transfers of docs/measurements.md.
 """
 
 from collections.abc import Iterable
@@ -35,7 +35,8 @@ def center(sample: Floats, confidence: float = 0.95) -> float:
 
 
 def interval(sample: Floats, confidence: float = 0.95, widening: float = _VALUE_WIDENING) -> Interval:
-    middle, (low, high) = np.quantile(sample, 0.5, method="nearest"), _ends(sample, confidence)
+    middle = np.median(sample) if np.isfinite(sample).all() else np.quantile(sample, 0.5, method="nearest")
+    low, high = _ends(sample, confidence)
     if not np.isfinite(middle):
         return Interval(low, high)
     return Interval(float(middle - widening * (middle - low)), float(middle + widening * (high - middle)))

@@ -23,7 +23,7 @@ def aligned(source: MDP, counts: Any) -> tuple[MDP, Any]:
     rewarded = source.with_logged(counts.rewards)
     if notes := [note for note in counts.notes if note not in source.notes]:
         rewarded = replace(rewarded, notes=(*source.notes, *notes))
-    if not rewarded.rewards.depend_on_pair_alone:
+    if rewarded.outcomes or not rewarded.rewards.depend_on_pair_alone:
         rewarded.check_rewards()
     return rewarded, counts
 

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ibe_opt import entries
+from ibe_opt import entries, progress
 from ibe_opt.estimation.impossible import Impossible
 from ibe_opt.estimation.problem import EstimationMethod, Unseen, likelihood, needs_solving
 from ibe_opt.estimation.result import Estimate
@@ -75,11 +75,11 @@ def estimate(
     worker_count(jobs)
     ipopt_options = as_options("ipopt_options", ipopt_options)
     options = {"support": support, "unseen": unseen, "smoothing": smoothing, "features": features, "jobs": jobs}
-    problem, pooled = likelihood(source, counts, side_information, method=method, impossible=impossible, **options)
-    needed = replace(problem, pairs=np.flatnonzero(needs_solving(problem, method, unseen)))
-
-    how = (needed, ipopt_options, jobs, scheduler)
-    (rows, tight), chosen = first_solver(solver, {name: partial(likeliest_rows, name, *how) for name in SOLVERS})
+    with progress.task("Estimating"):
+        problem, pooled = likelihood(source, counts, side_information, method=method, impossible=impossible, **options)
+        needed = replace(problem, pairs=np.flatnonzero(needs_solving(problem, method, unseen)))
+        how = (needed, ipopt_options, jobs, scheduler)
+        (rows, tight), chosen = first_solver(solver, {name: partial(likeliest_rows, name, *how) for name in SOLVERS})
     fitted = replace(problem.mdp, kernel=entries.with_data(problem.mdp.kernel, rows), notes=())
     posterior = None
     if pooled is not None:

@@ -3,7 +3,7 @@
 `reach` adds the successors to which the log points. `shift` fits the `terms` that rows have in common, and
 `state_effects` what belongs to single states. `spread` learns how far single rows stray from that, and `leak` how much
 goes to successors that nothing foresaw. `rare` then takes back changes to rare moves that the log does not support, and
-`sampler` draws about the result. docs/pooled.md describes the model.
+`sampler` draws about the result. docs/mathematics/pooled.md describes the model.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.data.expected_counts import worth_of_a_count
 from ibe_opt.estimation.pooled.coordinates import Coordinates
 from ibe_opt.estimation.pooled.leak import add_leaks
-from ibe_opt.estimation.pooled.rare import bound_rare_moves
+from ibe_opt.estimation.pooled.rare import bound_rare_moves, tails
 from ibe_opt.estimation.pooled.rows import KnownRows
 from ibe_opt.estimation.pooled.sampler import Sampler
 from ibe_opt.estimation.pooled.shift import Shift
@@ -70,7 +70,7 @@ def pool(
         known = KnownRows.of(start.base(counts, samples), counts, _action_groups(center, samples), jobs)
         terms, added, is_known = Terms(start, known, where, stakes), start.added, known.base.data > 0
         shift = Shift(known, terms)
-        mean, doubts = shrunk_rows(known, shift, added & is_known)
+        mean, doubts = shrunk_rows(known, shift, added & is_known, terms.moves_are_local)
         if len(new := np.flatnonzero(~is_known & (counts > 0))):
             add_leaks(known, new, mean)
             leaking = np.searchsorted(kernel.indptr, new, side="right") - 1
@@ -80,7 +80,7 @@ def pool(
     fitted, threads = (shift.theta, shift.curvature, shift.precisions), known.threads
     del known, shift
     stated = entries.with_data(kernel, start.stated)
-    bound_rare_moves(stated, is_known, start.singled_out(source), added, counts, samples, mean)
+    bound_rare_moves(stated, is_known & ~tails(stated, where), start.singled_out(source), added, counts, samples, mean)
     if (unmoved := ~center.active | (not samples.any())).any():
         np.copyto(mean, kernel.data, where=entries.spread(kernel, unmoved))
     counts = start.counts

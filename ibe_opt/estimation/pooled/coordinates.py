@@ -39,6 +39,7 @@ class Coordinates:
         gaps = (np.diff(np.unique(column[self.live])) for column in self.points.T)
         return np.array([np.median(between[between > 1e-12]) for between in gaps])
 
+    @cached_property
     def neighbours(self) -> csr_array:
         """(S, S): each live state's nearest others, with weights that total 1."""
         from scipy.spatial import KDTree

@@ -2,6 +2,7 @@
 
 The priors are learnt almost wholly from common moves, and the likelihood barely tells 1e-6 from 1e-3. A plan does, if
 the move is costly. So the bounds come from the source and the counts alone, whichever prior moved the entry.
+A row's tails are not bounded: they are rare only because they are far, and must follow when the row moves.
 """
 
 import numpy as np
@@ -9,11 +10,31 @@ from scipy.sparse import csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.estimation.pooled.coordinates import Coordinates
 from ibe_opt.solvers.fast.pooled import rare_bounds
 
 _RARE = 0.01
 # Keeps rates finite.
 _LEAST_WEIGHT = 1e-200
+# From one successor to the next, a tail falls by at most this factor; and it is followed over so many.
+_STEEPEST, _LONGEST_TAIL = 30.0001, 12
+
+
+def tails(stated: csr_array, where: Coordinates) -> Bools:
+    """The rare moves that are joined to their row's common ones by a gentle slope over neighbouring states."""
+    is_rare = (stated.data > 0) & (stated.data < _RARE)
+    found = np.zeros(stated.nnz, dtype=bool)
+    if where.points.shape[1] and is_rare.any():
+        rare, neighbours = entries.selected(stated, is_rare), where.neighbours.sign()
+        edge, is_tail = entries.selected(stated, stated.data >= _RARE), np.zeros(rare.nnz, dtype=bool)
+        for _ in range(_LONGEST_TAIL):
+            beside = entries.values_on(rare, edge @ neighbours)
+            joined = ~is_tail & (beside > 0) & (beside <= _STEEPEST * rare.data)
+            if not joined.any():
+                break
+            edge, is_tail = entries.selected(rare, joined), is_tail | joined
+        found[is_rare] = is_tail
+    return found
 
 
 def bound_rare_moves(

@@ -55,6 +55,8 @@ def reached(source: MDP, unlisted: csr_array, open_rows: Bools, where: Coordinat
     # An unknown reward, NaN, is not within the limit either.
     limit = _BOLDEST * (gaps.pop(0) * seen.data).max() + 1e-9
     kept = [(gap <= limit) & entries.spread(matrix, open_rows) for matrix, gap in zip(found, gaps, strict=True)]
+    for outcome in source.outcomes.values():
+        kept = [mask & np.isfinite(outcome.on(matrix)) for matrix, mask in zip(found, kept, strict=True)]
     return list(map(entries.selected, found, kept))
 
 
@@ -85,8 +87,7 @@ def _kinds(source: MDP, where: Coordinates) -> Iterator[Callable[[Ints], csr_arr
     yield lambda rows: choices[rows // actions] @ kernel
     yield lambda rows: _WEIGHT_OF_STAYING * eye_array(states, format="csr")[rows // actions]
     if where.points.shape[1]:
-        neighbours = where.neighbours()
-        yield lambda rows: kernel[rows] @ neighbours
+        yield lambda rows: kernel[rows] @ where.neighbours
 
 
 def _beyond(weights: csr_array, listed: csr_array) -> csr_array:

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.estimation.pooled.coordinates import Coordinates, leading_factor, standardised
+from ibe_opt.estimation.pooled.displacements import Displacements
 from ibe_opt.estimation.pooled.rows import KnownRows
 from ibe_opt.estimation.pooled.stakes import Stakes
 from ibe_opt.estimation.pooled.start import Start
@@ -20,8 +21,14 @@ from ibe_opt.solvers.fast.pooled import directions, means
 _SMOOTH_FUNCTIONS = 32
 # A next state has terms of its own if it causes this share of the variance in what moves are worth.
 _PIVOTAL = 0.1
-# A displacement is measured mostly against its own row's spread, and partly against the usual row's.
-_OWN_SPREAD = 0.9
+# The unit of a displacement along a coordinate, in standard deviations. A byte then reaches six of them.
+_DEVIATIONS = 1.5
+_SQUARES = directions.as_bytes(_DEVIATIONS / 4 * (np.arange(256).astype(np.int8) / directions.UNIT) ** 2)
+_WAVES = 4
+# Moves are local if their usual squared length is below this for each coordinate. At random it is 2.
+_LOCAL = 0.7
+# Among more actions, too few samples tell which is taken for which.
+_MOST_CONFUSED = 8
 # The function of state, and of action, that is 1 everywhere.
 _ONE = [0]
 
@@ -51,6 +58,8 @@ class Terms:
         The θ that rest on the coordinates.
     along_value
         The θ, if any, that moves all rows towards better or worse outcomes.
+    moves_are_local
+        Whether the coordinates explain where the source's moves lead.
     """
 
     def __init__(self, start: Start, known: KnownRows, where: Coordinates, stakes: Stakes) -> None:
@@ -144,13 +153,23 @@ class Terms:
         for kind in start.kinds if len(start.kinds) > 1 else ():
             sorts += self._stored(kind / np.maximum(sum(start.kinds), 1e-9))
         self._add(sorts, _ONE, _ONE, 0.3)
+        if 2 < (n_actions := start.center.n_actions) <= _MOST_CONFUSED:
+            # An action may have another's effect, as a walker slips sideways but not backwards.
+            stated, news = entries.with_data(base, start.stated), entries.selected(base, is_new)
+            pairs = np.arange(base.shape[0]).reshape(-1, n_actions)
+            others = [entries.values_on(news, stated[np.roll(pairs, -k, axis=1).ravel()]) for k in range(1, n_actions)]
+            shares = np.zeros((n_actions - 1, base.nnz), np.int8)
+            shares[:, is_new] = directions.as_bytes(others / np.maximum(sum(others), 1e-9))
+            confused = [number for share in shares for number in self._stored(share)]
+            self._add(confused, _ONE, _ONE, 0.5, main=True)
+            self._add(confused, _ONE, self._each, 0.15)
 
     def _by_stakes(self, known: KnownRows, stakes: Stakes, active: Any) -> None:
         """Towards better or worse outcomes, and towards the few states on which most depends."""
         base, onward = known.base, stakes.onward
         worth = (onward, np.nan_to_num(stakes.on_the_way(base), posinf=0, neginf=0), np.ones(len(onward), dtype=bool))
-        gains, usual = _displacements(known, active, worth, 0.02 * onward.std() + 1e-9)
-        better = self._stored(gains)
+        gains = Displacements(known, active, worth, 0.02 * onward.std() + 1e-9)
+        better, usual = self._stored(gains.stored), gains.centers
         self.along_value = np.arange(len(better)) + len(self._products)
         self._add(better, _ONE, _ONE, 0.006)
         self._add(better, _ONE, self._each, 0.002)
@@ -165,28 +184,37 @@ class Terms:
 
     def _by_displacement(self, known: KnownRows, where: Coordinates, active: Any) -> None:
         """Along each coordinate: further or less far, and more or less spread out."""
-        n_actions, dimensions = len(active) // len(where.live), len(where.steps)
-        along, squared, unstated, by_speed, by_arrival = [], [], [], [], []
+        by_state, dimensions = active.reshape(len(where.live), -1), len(where.steps)
+        is_new = (self.levels == means.UNSTATED) & (known.base.data > 0)
+        along, squared, unstated, by_speed, lengths = [], [], [], [], np.zeros(len(active))
         for x, step in zip(np.ascontiguousarray(where.points.T), where.steps, strict=True):
-            stored, arrival = _displacements(known, active, (x, np.empty(0), where.live), step)
-            z, travel = stored / np.float32(directions.UNIT), arrival - np.repeat(x, n_actions)
-            speed = np.tanh(travel / np.sqrt(4 * np.median(travel[active] ** 2) + step**2))
-            along += self._stored(stored)
-            squared += self._stored(z * z / 4)
-            unstated += self._stored(stored * ((self.levels == means.UNSTATED) & (known.base.data > 0)))
-            by_speed += self._stored(z * entries.spread(known.base, speed.astype(np.float32)))
-            by_arrival += self._stored(z * entries.spread(known.base, np.clip(arrival / 2, -1, 1).astype(np.float32)))
-        self._add_by_action(along, 0.1, 0.03)
-        self._add_by_action(squared, 0.2, 0.05)
-        self._add(unstated, _ONE, _ONE, 0.2, main=True)
-        self._add(by_speed, _ONE, _ONE, 0.1)
-        self._add(by_arrival, _ONE, _ONE, 0.05)
-        self._add(along, self._linear, _ONE, 0.02)
-        self._add(squared, self._linear, _ONE, 0.02)
+            z = Displacements(known, active, (x, np.empty(0), where.live), step, _DEVIATIONS)
+            travel = z.centers - np.repeat(x, by_state.shape[1])
+            lengths += z.variances + travel**2
+            along += self._stored(z.stored)
+            squared += self._stored(_SQUARES[z.stored])
+            unstated += self._stored(z.stored * is_new)
+            by_speed += self._stored(z.times(np.tanh(travel / np.sqrt(4 * np.median(travel[active] ** 2) + step**2))))
+            # Many shifts depend on where the action leads, as growth depends on the stock that a harvest leaves.
+            phases = np.pi / 2 * (1 + np.clip(z.centers / 2, -1, 1))
+            waves = (z.times(np.cos(wave * phases) / wave) for wave in range(1, (_WAVES if dimensions == 1 else 1) + 1))
+            self._add([number for wave in waves for number in self._stored(wave)], _ONE, _ONE, 0.34, main=True)
+            # The actions may do more or less than the source says.
+            effects = _DEVIATIONS * z.action_effects(by_state)
+            if (size := np.sqrt(np.mean(effects[active] ** 2))) > 1e-4:
+                steering = self._stored(z.times(np.tanh(effects / size / 2)))
+                self._add(steering, _ONE, _ONE, 0.9 * min(size, 1) ** 2, main=True)
+        self.moves_are_local = bool(dimensions and np.median(lengths[active]) < _LOCAL * dimensions)
+        self._add_by_action(along, 0.22, 0.07)
+        self._add_by_action(squared, 0.45, 0.11)
+        self._add(unstated, _ONE, _ONE, 0.45, main=True)
+        self._add(by_speed, _ONE, _ONE, 0.22)
+        self._add(along, self._linear, _ONE, 0.045)
+        self._add(squared, self._linear, _ONE, 0.045)
         if len(self.of_action) * dimensions**2 <= 40:
-            self._add(along, self._linear, self._each, 0.005)
+            self._add(along, self._linear, self._each, 0.011)
         for number in along:
-            self._add([number], self._smooth[: 2 * _SMOOTH_FUNCTIONS // max(dimensions, 2)], _ONE, 0.05, main=True)
+            self._add([number], self._smooth[: 2 * _SMOOTH_FUNCTIONS // max(dimensions, 2)], _ONE, 0.11, main=True)
 
     def _add(
         self, moves: list[int], states: list[int], actions: list[int], variance: float, main: bool = False
@@ -205,7 +233,7 @@ class Terms:
         if direction.dtype == bool:
             direction = direction * np.int8(round(directions.UNIT))
         elif direction.dtype != np.int8:
-            direction = np.rint(np.clip(direction * directions.UNIT, -directions.MOST, directions.MOST)).astype(np.int8)
+            direction = directions.as_bytes(direction)
         if not direction.any():
             return []
         self._directions.append(direction)
@@ -221,17 +249,6 @@ def _numbered(parts: list[Floats]) -> list[list[int]]:
     """Each part's columns, once all stand side by side."""
     ends = np.cumsum([part.shape[1] for part in parts]).tolist()
     return [list(range(end - part.shape[1], end)) for part, end in zip(parts, ends, strict=True)]
-
-
-def _displacements(known: KnownRows, active: Any, place: tuple[Any, ...], step: float) -> tuple[Any, Floats]:
-    """How far each entry lies from its row's mean `place`, in bytes; and those means. See `directions.moments`."""
-    base = known.base
-    centers, variances, stored = np.empty(len(active)), np.empty(len(active)), np.empty(base.nnz, np.int8)
-    known.run(directions.moments, base.indices, base.data, *place, centers, variances)
-    usual = np.median(variances[active]) if active.any() else 0.0
-    scales = np.sqrt(_OWN_SPREAD * variances + (1 - _OWN_SPREAD) * usual + step**2 / 4)
-    known.run(directions.displace, base.indices, *place, centers, scales, stored)
-    return stored, np.nan_to_num(centers)
 
 
 def _rough_curves(odds: Floats, mass: Floats, count: int) -> Floats:

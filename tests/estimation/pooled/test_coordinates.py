@@ -1,5 +1,7 @@
 """What the states' coordinates add, and which successors the log may point to."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
@@ -7,7 +9,7 @@ from scipy.sparse import csr_array
 import ibe_opt as ibe
 from benchmarks.suites_realistic import transfer
 from ibe_opt.environments.simulate import simulate_counts
-from ibe_opt.environments.synthetic import kernel_from_rows
+from ibe_opt.environments.synthetic import kernel_from_rows, slippery_grid
 from ibe_opt.errors import InputError
 
 SIZE = 60
@@ -126,3 +128,35 @@ def test_no_way_out_of_an_absorbing_state_is_invented():
     absorbing = run.source.kernel.toarray() == 1
     assert absorbing.any()
     assert (estimate[absorbing] == 1).all()
+
+
+def test_an_untried_actions_tail_follows_the_shift_that_the_other_shows():
+    def walk(drift):
+        bell = np.exp(-((PLACES.T - PLACES - drift) ** 2) / 8)
+        return np.stack([bell, bell], axis=1) * (np.abs(PLACES.T - PLACES) <= 8)[:, None]
+
+    source, truth = (kernel / kernel.sum(axis=2, keepdims=True) for kernel in (walk(0), walk(-3)))
+    counts = np.rint(200 * truth) * [[1], [0]]
+    estimate = fitted(ibe.MDP.from_arrays(source, discount=0.9), counts, features=PLACES).reshape(truth.shape)
+    inner = np.arange(15, 45)
+    # The source gives this move 0.002, and the target 0.065.
+    assert estimate[inner, 1, inner - 6] == pytest.approx(truth[inner, 1, inner - 6], rel=0.25)
+
+
+def test_a_failure_beside_a_rows_common_moves_is_no_tail():
+    counts = on_even_states(conveyor(0.1, 0.9 - 1e-6, 1e-6), samples=100)
+    estimate, unvisited = fitted(conveyor(0.9, 0.1 - 1e-6, 1e-6), counts, features=PLACES), np.arange(1, SIZE - 4, 2)
+    assert estimate[unvisited, unvisited + 3] == pytest.approx(1e-6, rel=0.02)
+
+
+def test_a_sure_footed_source_learns_to_slip_sideways_and_not_backwards():
+    source, truth = (slippery_grid(7, np.random.default_rng(0), holes=0, slip=slip) for slip in (0, 0.3))
+    estimate = fitted(source, simulate_counts(truth, np.random.default_rng(0), per_pair=3))
+    # Going up from the middle: up, left, right and down.
+    assert estimate[4 * 24, [17, 23, 25, 31]] == pytest.approx([0.7, 0.15, 0.15, 0], abs=0.05)
+
+
+def test_a_model_from_a_pickle_gives_the_same_estimate():
+    run = transfer("wind", 0)
+    unpickled = pickle.loads(pickle.dumps(run.source, protocol=4))
+    assert np.array_equal(fitted(unpickled, run.log(5)), fitted(run.source, run.log(5)))

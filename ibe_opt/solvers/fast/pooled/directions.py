@@ -17,6 +17,10 @@ _LARGEST_EFFECT = 30.0
 _PRESENCE = 0.02
 
 
+def as_bytes(direction: Any) -> Any:
+    return np.rint(np.clip(direction * UNIT, -MOST, MOST)).astype(np.int8)
+
+
 @kernel
 def moments(
     indptr: Ints,
@@ -66,6 +70,13 @@ def displace(
             if is_placed and placed[indices[entry]]:
                 gap = _place(indices, by_state, by_entry, entry) - centers[row]
                 out[entry] = np.rint(min(max(gap * factor, -MOST), MOST))
+
+
+@kernel
+def scale_rows(indptr: Ints, direction: Ints, factors: Floats, out: Ints, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        for entry in range(indptr[row], indptr[row + 1]):
+            out[entry] = np.rint(direction[entry] * factors[row])
 
 
 @kernel
