@@ -53,7 +53,9 @@ def command(
     ibe-opt compare cases/pumps.yml --policy baseline --policy best
     ibe-opt compare case.yml --policy usual=all:usual --policy targeted.csv --ratio cost/qaly
     """
-    named = _named([("", "baseline")] * (len(policy) < 2) + list(policy or [("", "best")]))
+    if len(policy) < 2:
+        policy = [("", "baseline"), *([each for each in policy if each[1] != "baseline"] or [("", "best")])]
+    named = _named(policy)
     run = request.load()
     from ibe_opt.pipeline.policies import compare_in
     from ibe_opt.report import comparison

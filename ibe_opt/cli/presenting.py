@@ -13,6 +13,8 @@ from ibe_opt.cli import terminal
 if TYPE_CHECKING:
     from ibe_opt.pipeline import Run
 
+_DRAWS = "draws.csv"
+
 
 @dataclass(frozen=True)
 class Presenter:
@@ -72,10 +74,13 @@ class Presenter:
             path.write_bytes(rendered(drawn([[chart] for chart in view.charts(result)], title), "png"))
 
         writers: dict[str, Callable[[Path], object]] = {
-            name: lambda path: write_table(view.FILES[path.name](result), path) for name in view.FILES
+            name: lambda path: write_table(view.FILES[path.name](result), path)
+            for name in view.FILES
+            if name != _DRAWS or self.run.has_draws
         }
         writers |= {"chart.png": write_chart, "report.html": write_page}
         with ResultsFolder(out, view.COMMAND, inputs) as folder:
+            folder.optional = [_DRAWS]
             folder.check((RECORD, *writers))
             hashes, result = input_hashes(inputs), compute()
             facts = {"confidence": result.confidence, "draws": result.draws, "notes": result.notes}

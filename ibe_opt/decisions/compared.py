@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -108,6 +108,9 @@ class Comparison(Displayed):
     confidence: float
     draws: int
     notes: tuple[str, ...]
+
+    def __iter__(self) -> Iterator[ComparedPolicy]:
+        return iter(self.policies)
 
     def __getitem__(self, name: str) -> ComparedPolicy:
         check_choice("name", name, names := [each.name for each in self.policies])

@@ -142,13 +142,14 @@ class _Ledger:
         if first:
             mdp.refuse_average("`discount_first`")
         self.mdp, self.rates, self.first, self._limits, self._confidence = mdp, rates, bool(first), limits, confidence
+        self.notes: list[str] = []
         self.measures = [mdp, *map(mdp.with_outcome, mdp.outcomes)]
         self.measures += [replace(mdp.with_outcome(name), discount=1 / (1 + rate)) for name, rate in rates.items()]
 
     def entry(self, name: str, rule: Any, samples: Any, options: dict[str, Any]) -> ComparedPolicy:
         """`samples` are (measures, draws), or None."""
         mdp, count = self.mdp, len(self.mdp.outcomes)
-        totals = [_exact(measure, rule, options) for measure in self.measures]
+        totals = [_exact(measure, rule, options, self.notes if measure is mdp else []) for measure in self.measures]
         if samples is not None:
             totals = [with_draws(*each, self._confidence) for each in zip(totals, self.measures, samples, strict=True)]
         # A limit is on the total as the model counts it.
@@ -181,7 +182,7 @@ class _Ledger:
         return replace(found, interval=ends, expected=middle, draws=sample)
 
 
-def _exact(measure: MDP, rule: Any, options: dict[str, Any]) -> Total:
+def _exact(measure: MDP, rule: Any, options: dict[str, Any], notes: list[str]) -> Total:
     try:
         worth = planning.evaluate(measure, rule, **options)
     except UnboundedError:
@@ -190,6 +191,7 @@ def _exact(measure: MDP, rule: Any, options: dict[str, Any]) -> Total:
         if np.isfinite(value):
             raise
         return Total(measure.sign * value)
+    notes += worth.notes
     return Total(worth.value + 0.0, error_bound=worth.error_bound)
 
 
@@ -249,7 +251,7 @@ def _with_ratios(
 
 
 def _remarks(rows: list[ComparedPolicy], ledger: _Ledger) -> list[str]:
-    notes = []
+    notes = list(dict.fromkeys(ledger.notes))
     for at, row in enumerate(rows):
         if twin := next(
             (each for each in rows[:at] if not differences(ledger.mdp, row.policy, each.policy).any()), None

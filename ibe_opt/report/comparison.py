@@ -11,6 +11,7 @@ from markupsafe import Markup
 from ibe_opt.decisions import Comparison
 from ibe_opt.decisions.compared import ComparedPolicy
 from ibe_opt.decisions.ratios import Ratio
+from ibe_opt.decisions.valuation import difference
 from ibe_opt.planning import Total
 from ibe_opt.report.charts import Dots, Lines, Series
 from ibe_opt.report.figures import Excerpt, chance, counted, number, significant, supported
@@ -29,10 +30,13 @@ def headline(result: Comparison) -> str:
     best = result[result.best]
     within = " within the limits" * (best.keeps_limits and not all(each.keeps_limits for each in result.policies))
     text = f"{'Lowest cost' if result.mdp.minimises else 'Highest value'}{within}: {best.name}"
+    rivals = [each for each in result.policies if each.competes and each is not best]
+    if tied := [each.name for each in rivals if not difference(each.value.value, best.value.value)]:
+        text += f", level with {' and '.join(tied)}"
     if best.chance_best is None:
         return f"{text}."
     brackets = f"Brackets hold {100 * result.confidence:.10g}% intervals from {counted(result.draws, 'draw')}."
-    odds = f" (chance {chance(best.chance_best)})" * (sum(each.competes for each in result.policies) > 1)
+    odds = f" (chance {chance(best.chance_best)})" * (bool(rivals) and not tied)
     return f"{text}{odds}. {brackets}"
 
 
