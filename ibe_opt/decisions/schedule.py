@@ -26,7 +26,7 @@ def numbered_rules(policy: Any, actions: Sequence[str]) -> tuple[Ints, list[str]
     numbers, mixed = used.argmax(axis=-1), used.sum(axis=-1) > 1
     mixes, kinds = np.unique(used[mixed], axis=0, return_inverse=True)
     numbers[mixed] = len(actions) + kinds
-    return numbers, [*actions, *(" or ".join(compress(actions, mix)) for mix in mixes)]
+    return numbers, [*actions, *("a mix of " + " and ".join(compress(actions, mix)) for mix in mixes)]
 
 
 def stretches(numbers: Ints) -> Iterator[tuple[int, int, int]]:

@@ -28,8 +28,9 @@ def drawn(stacks: Sequence[Sequence[Chart]], title: str = "") -> Figure:
         figure = Picture(figsize=(2.5 + 6 * columns, rows * height + 0.3 * bool(title)), layout="constrained")
         cells = figure.add_gridspec(rows, columns)
         for place, stack in enumerate(stacks):
-            cell = cells[place].subgridspec(len(stack), 1, height_ratios=[_inches(chart) - 0.6 for chart in stack])
-            grid = [figure.add_subplot(cell[row]) for row in range(len(stack))]
+            heights = [_inches(chart) - 0.6 for chart in stack]
+            parts = cells[place].subgridspec(len(stack), 1, height_ratios=heights) if stack[1:] else [cells[place]]
+            grid = [figure.add_subplot(parts[row]) for row in range(len(stack))]
             for chart, axes in zip(stack, grid, strict=True):
                 _draw(chart, axes)
                 axes.set_title(textwrap.fill(chart.title, 70), loc="left")
@@ -38,9 +39,20 @@ def drawn(stacks: Sequence[Sequence[Chart]], title: str = "") -> Figure:
                 grid[0].set(xlabel="", xlim=stack[1].edges[[0, -1]])  # type: ignore[union-attr]
                 grid[0].tick_params(labelbottom=False)
                 _scale(stack[0], grid[1])
+        _drop_repeated_legends(figure)
         if title:
             figure.suptitle(title, fontweight="bold")
     return figure
+
+
+def _drop_repeated_legends(figure: Figure) -> None:
+    """Of curves' legends that say the same, the last stays."""
+    seen = set()
+    for axes in reversed(figure.axes):
+        if axes.lines and (legend := axes.get_legend()):
+            if (names := tuple(text.get_text() for text in legend.get_texts())) in seen:
+                legend.remove()
+            seen.add(names)
 
 
 def _inches(chart: Chart) -> float:
@@ -48,7 +60,12 @@ def _inches(chart: Chart) -> float:
 
 
 @singledispatch
-def _draw(chart: Histogram, axes: Axes) -> None:
+def _draw(chart: Chart, axes: Axes) -> None:
+    raise NotImplementedError(type(chart))
+
+
+@_draw.register
+def _(chart: Histogram, axes: Axes) -> None:
     colours = np.where(chart.of_gain & (chart.edges[:-1] < 0), COLOURS[1], COLOURS[0])
     axes.bar(chart.edges[:-1], chart.counts, np.diff(chart.edges), align="edge", color=colours, edgecolor="white")
     above = 1.1 * chart.counts.max()
@@ -66,6 +83,8 @@ def _(chart: Lines, axes: Axes) -> None:
         handles += axes.plot(chart.x, series.values, color=colour, marker=marker, markersize=4)
         if series.low is not None:
             axes.fill_between(chart.x, series.low, series.high, color=colour, alpha=0.15, linewidth=0)
+            if chart.categories:
+                axes.vlines(chart.x, series.low, series.high, color=colour, alpha=0.5)
     names = [series.name for series in chart.series]
     if chart.band and any(series.low is not None for series in chart.series):
         handles, names = [*handles, Patch(color="grey", alpha=0.25, linewidth=0)], [*names, chart.band]

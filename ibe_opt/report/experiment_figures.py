@@ -250,14 +250,15 @@ class Gallery:
         if len(panels) > MOST_PANELS:
             caption += f" These are the first {MOST_PANELS} of {len(panels):,} panels; summary.csv has all."
         oracles = [shown for label, shown in self.names.items() if shown != label]
-        options = {
+        defaults: dict[str, Any] = {
             "order": list(self.names.values()),
             "dashed": oracles,
             "title": f"{self.results.design.title}: {title.lower()[:1]}{title[1:]}",
             # A shaded band would pass for the value's uncertainty.
             "whiskers": self.splits_a_log,
             "note": f"Means over the {'splits of one log' if self.splits_a_log else 'seeds'}, with their 95% intervals",
-        } | options
+        }
+        options = defaults | options
         if len(panels) == 1:
             options["size"] = (7.5, 4.0)
         return Chart(name, title, caption, lambda: curves(panels[:MOST_PANELS], **options))

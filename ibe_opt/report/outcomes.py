@@ -39,7 +39,8 @@ def describe_bounds(limit: Limit) -> str:
 def _planned(limit: Limit) -> str:
     """Near its bound, a figure needs all its digits to show on which side it lies."""
     bounds = [bound for bound in (limit.at_least, limit.at_most) if bound is not None]
-    return number(limit.value, 6 if any(math.isclose(limit.value, bound, rel_tol=1e-3) for bound in bounds) else 4)
+    is_near = any(math.isclose(limit.value or 0.0, bound, rel_tol=1e-3) for bound in bounds)
+    return number(limit.value, 6 if is_near else 4)
 
 
 def describe_limit(name: str, limit: Limit, mdp: MDP) -> str:

@@ -26,9 +26,16 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(number=number, chance=chance, percent=percent, counted=counted, tick=tick, prose=_prose)
+    templates.filters.update(
+        number=number, chance=chance, percent=percent, counted=counted, tick=tick, prose=_prose, bracketed=_bracketed
+    )
     templates.globals.update(Axis=Axis, COLOURS=COLOURS, zip=zip)
     return templates
+
+
+def _bracketed(figure: object) -> Markup:
+    """A figure, escaped, with the interval in brackets after it set on a line of its own."""
+    return Markup(re.sub(r" (\(.*\))$", r' <span class="margin">\1</span>', str(escape(figure))))
 
 
 def _prose(text: str) -> Markup:

@@ -21,7 +21,7 @@ def rules_named(policy: Any, steps: Any, states: Ints, actions: Sequence[str]) -
     if not is_random(policy):
         return [actions[action] for action in np.atleast_2d(policy)[steps, states]]
     return [
-        " / ".join(actions[at] + f" {percent(rule[at])}" * bool(rule[at] < 1) for at in np.flatnonzero(rule))
+        " / ".join(actions[at] + f" {percent(rule[at])}" * bool(rule[at] < 1) for at in np.flatnonzero(rule).tolist())
         for rule in policy.reshape(-1, *policy.shape[-2:])[steps, states]
     ]
 

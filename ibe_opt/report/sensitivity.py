@@ -69,7 +69,7 @@ def sweep_excerpt(sweep: Sweep, noun: str, interval: str) -> Excerpt:
             ]
     failed = rows["error"].notna().tolist()
     changes = ["failed" if failure else switches.get(place, "") for place, failure in zip(places, failed, strict=True)]
-    columns["Change of policy"] = changes
+    columns |= {"Change of policy": changes} if any(changes) else {}
     return Excerpt.of(columns, len(sweep.rows), words=[sweep.key, "Change of policy"])
 
 

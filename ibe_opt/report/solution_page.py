@@ -29,6 +29,8 @@ _MOST_STRIPS, _MOST_SIMPLE_RULES = 20, 4
 _ALL_CURVES, _SOME_CURVES = 8, 5
 # The comparison and the forecast look at the draws only while a pass over them all meets fewer transitions than this.
 _WITH_DRAWS = 2_000_000
+# Valuing a policy exactly costs about as much as doing so roughly in this many draws.
+_LIKE_DRAWS = 20
 # The forecast's steps, if no horizon or discount says, and the most transitions that it follows in one model.
 _STEPS, _FORECAST_WORK = 50, 200_000_000
 
@@ -76,8 +78,8 @@ def solution_page(solution: Solution, title: str) -> str:
 
 
 def _is_small(solution: Solution) -> bool:
-    mdp, draws = solution.mdp, len(solution.decision.value_draws) if solution.decision else 1
-    return draws * mdp.kernel.nnz * max(1, (mdp.horizon or 0) / _STEPS) <= _WITH_DRAWS
+    mdp, draws = solution.mdp, len(solution.decision.value_draws) if solution.decision else 0
+    return max(draws, _LIKE_DRAWS) * mdp.kernel.nnz * max(1, (mdp.horizon or 0) / _STEPS) <= _WITH_DRAWS
 
 
 def _comparison(solution: Solution, changes: Changes | None) -> str | None:
@@ -97,7 +99,7 @@ def _comparison(solution: Solution, changes: Changes | None) -> str | None:
         return None
     # An objective that trades one outcome for another has a price for it.
     paid, gained = ([name for name, weight in mdp.objective.items() if sign * weight > 0] for sign in (-1, 1))
-    ratio = (*paid, *gained) if len(paid) == len(gained) == 1 else None
+    ratio = (paid[0], gained[0]) if len(paid) == len(gained) == 1 else None
     try:
         if is_small:
             result = compare_in(run, compared, ratio=ratio)

@@ -160,8 +160,10 @@ class _Decision(View):
         decision, mdp = self.result, self.result.plan.mdp
         figures = {f"{summary.value_noun(mdp)} in the estimate": decision.plan.values}
         if decision.switches and not decision.limits:
-            chances = decision.chance_better[: np.searchsorted((~mdp.terminal).cumsum(), _MOST_ROWS) + 1]
-            figures["chance better"] = ["" if np.isnan(share) else chance(share) for share in chances]
+            # At the first step that differs, and only as far as the table goes.
+            chances = decision.chance_better_by_step[:, : np.searchsorted((~mdp.terminal).cumsum(), _MOST_ROWS) + 1]
+            firsts = (steps[~np.isnan(steps)][:1] for steps in chances.T)
+            figures["chance better"] = ["".join(map(chance, first)) for first in firsts]
         return _by_state(mdp, decision.policy, **figures)
 
     def charts(self) -> list[Chart]:
@@ -230,7 +232,7 @@ class _Episodes(View):
 
 class _Comparison(View):
     def gist(self) -> str:
-        return f"{len(self.result.policies)} policies, the best being {self.result.best}"
+        return f"{self.result.best} is the best of {len(self.result.policies)}"
 
     def facts(self) -> Rows:
         return [("Finding", comparison.headline(self.result)), ("Start", summary.describe_start(self.result.mdp))]
@@ -239,7 +241,10 @@ class _Comparison(View):
         return comparison.tables(self.result)
 
     def charts(self) -> list[Chart]:
-        return [*comparison.charts(self.result)]
+        # One policy alone has no differences to draw.
+        first, noun = self.result.policies[0], summary.value_noun(self.result.mdp).capitalize()
+        series = Series(noun, [first.value.value], *([end] for end in first.value.interval or ()))
+        return [*comparison.charts(self.result)] or [Dots(noun, [first.name], [series])]
 
 
 class _Forecast(View):
