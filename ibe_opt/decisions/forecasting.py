@@ -165,7 +165,8 @@ def checked_steps(mdp: MDP, steps: int | None) -> int:
 
 def _followed(follower: Follower, steps: int, states: Any, others: int) -> tuple[Ints, tuple[str, ...]]:
     """The states to follow, and a note if that choice was ours. The table has `others` more columns."""
-    mdp, notes = follower.mdp, ()
+    mdp = follower.mdp
+    notes: tuple[str, ...] = ()
     if states is None and (steps + 1) * (mdp.n_states + others) > MAX_ENTRIES:
         states = int(np.clip(MAX_ENTRIES // (steps + 1) - others, 1, _FULLEST))
         notes = (f"Only the {states} fullest of {mdp.n_states:,} states are followed. Name others with `states`.",)

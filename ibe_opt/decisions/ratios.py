@@ -85,7 +85,7 @@ def frontier(gains: Floats) -> tuple[list[int], dict[int, list[int]]]:
     `gains[i, j]` is (2,): how much better policy i is than j in the numerator and in the denominator. Of policies that
     are the same, only the first is listed.
     """
-    beats, same = dominates(gains), ~gains.any(axis=-1)
+    beats, same = dominates(gains), np.asarray(~gains.any(axis=-1))
     unbeaten = ~beats.any(axis=0)
     candidates = np.flatnonzero(unbeaten & ~np.tril(same, -1).any(axis=1)).tolist()
     ordered = sorted(candidates, key=lambda at: gains[at, candidates[0], 1])

@@ -123,16 +123,12 @@ def _ratios(result: Comparison) -> Excerpt:
         f"against {first.name}": lambda each: _price(result, each, each.ratio) if each.ratio else "",
     }
     if result.draws:
-        columns["chance dominant"] = lambda each: _share(each.ratio and each.ratio.chance_dominant)
-        columns["chance dominated"] = lambda each: _share(each.ratio and each.ratio.chance_dominated)
+        columns["chance dominant"] = lambda each: chance(each.ratio.chance_dominant or 0) if each.ratio else ""
+        columns["chance dominated"] = lambda each: chance(each.ratio.chance_dominated or 0) if each.ratio else ""
     shown = result.policies[1:]
     if len(shown) > 1:
         columns["among all"], shown = lambda each: _standing(result, each), result.policies
     return Excerpt(list(columns), [tuple(cell(each) for cell in columns.values()) for each in shown], [], 0)
-
-
-def _share(share: float | None) -> str:
-    return "" if share is None else chance(share)
 
 
 def _standing(result: Comparison, each: ComparedPolicy) -> str:
