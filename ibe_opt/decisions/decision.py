@@ -177,9 +177,8 @@ def _assessed(
         with suppress(UnboundedError):
             before = dict(planning.evaluate(mdp, baseline, limits=bounds).limits)
         if broken := [f"`{name}` ({limit.value:,.6g})" for name, limit in before.items() if not limit.kept]:
-            notes.append(
-                f"The baseline breaks the limit on {' and '.join(broken)}, so the gain over it may be negative."
-            )
+            reason = ", so the gain over it may be negative" * bool(gain_interval.low < 0)
+            notes.append(f"The baseline breaks the limit on {' and '.join(broken)}{reason}.")
     return Decision(
         plan,
         baseline,

@@ -73,8 +73,6 @@ def enough_draws(fit: Estimate, count: Any, limits: Mapping[str, Limit]) -> Any:
 
 def tightened_plan(planner: Planner, draws: Draws) -> Plan:
     """The best plan whose limits hold in the estimate, and in their share of the draws if they have a `chance`."""
-    from ibe_opt.planning.limited import Unattainable
-
     plan, problem = planner.plan(), planner.problem
     wanted = {name: limit for name, limit in planner.limits.items() if limit.required_chance}
     if not wanted:
@@ -105,20 +103,29 @@ def tightened_plan(planner: Planner, draws: Draws) -> Plan:
         start = np.where(excess > 0, np.minimum(bounds, totals), bounds)
         before, last = bounds, (totals, excess)
         bounds = np.where((excess > 0) | (bounds < problem.bounds), np.minimum(start - steps, problem.bounds), bounds)
-        for _ in range(len(bounds) + 1):
-            try:
-                plan = planner.plan(bounds)
-                break
-            except Unattainable as failure:
-                bounds = bounds.copy()
-                bounds[failure.row] = failure.best
-        else:
+        if (found := _towards(planner, before, bounds)) is None:
             break
-        if (bounds > problem.bounds).any() or (np.abs(bounds - before) <= 1e-7 * problem.units).all():
-            break
+        plan, bounds = found
     if best is None:
         raise _out_of_reach(planner, tried, draws.count)
     return best
+
+
+def _towards(planner: Planner, before: Floats, bounds: Floats) -> tuple[Plan, Floats] | None:
+    """The plan for `bounds`, or for the nearest that have one on the way from `before`. None if that is no move."""
+    from ibe_opt.planning.limited import Unattainable
+
+    problem = planner.problem
+    for _ in range(len(bounds) + _ROUNDS):
+        if (bounds > problem.bounds).any() or (np.abs(bounds - before) <= 1e-7 * problem.units).all():
+            break
+        try:
+            return planner.plan(bounds), bounds
+        except Unattainable as failure:
+            bounds = np.where(np.arange(len(bounds)) == failure.row, failure.best, bounds)
+        except InfeasibleError:
+            bounds = (before + bounds) / 2
+    return None
 
 
 def _allowed_misses(chance: float, count: int) -> int:
@@ -161,7 +168,7 @@ def _out_of_reach(planner: Planner, tried: list[tuple[dict[str, Limit], Floats]]
     chance = max(each[name].chance or 0.0 for each, _ in tried if len(each) == 1 or each is judged)
     needed = SIDES[side] * (problem.bounds[row] + excess[row])
     return InfeasibleError(
-        f"No tightening keeps `{name}` {side.replace('_', ' ')} {judged[name].bounds[side]:.10g} with chance "
+        f"No policy was found that keeps `{name}` {side.replace('_', ' ')} {judged[name].bounds[side]:.10g} with chance "
         f"{judged[name].required_chance}: at best it holds in {chance:.1%} of {count:,} draws, and the best "
         f"attainable with that chance is {needed:.8g}. Loosen `limits.{name}.{side}` beyond that, or lower `chance`."
     )

@@ -7,7 +7,7 @@ from typing import Any
 import highspy
 import numpy as np
 
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import InputError, SolverError
 from ibe_opt.solvers.program import Program
 
@@ -68,6 +68,14 @@ class LinearProgram:
         """Give these rows only an upper bound. The basis is kept."""
         for row, cap in zip(rows.tolist(), caps.tolist(), strict=True):
             self.highs.changeRowBounds(row, -np.inf, cap)
+
+    def start_from(self, columns: Bools, rows: Bools) -> None:
+        """Propose a basis, by its columns and its slack rows. HiGHS mends one that is singular or of the wrong size."""
+        basis, status = highspy.HighsBasis(), highspy.HighsBasisStatus
+        basis.col_status, basis.row_status = (
+            [status.kBasic if is_basic else status.kLower for is_basic in part.tolist()] for part in (columns, rows)
+        )
+        self.highs.setBasis(basis)
 
     def minimise(self, costs: Floats) -> Floats | None:
         """An optimal vertex for `costs`, which belong to the first columns; None if the set is empty."""

@@ -103,7 +103,7 @@ class Planner:
         error, notes = max(gap, 0.0) + priced.error_bound + worth.error_bound, worth.notes
         if not is_bound or gap > 10 * _ALLOWED * size + priced.error_bound + worth.error_bound:
             if not problem.must_end:
-                raise SolverError("The policy cannot be proven to be the best. Lower `discount`, or use one.")
+                raise SolverError("The process mixes too slowly to prove the policy best. Use a lower `discount`.")
             # A policy that never ends may do better, so the LP's own optimum is all that there is to go by.
             error, notes = max(shortfall, 0.0) + 2 * worth.error_bound, (*notes, _ENDING)
         if tolerance is not None and error > tolerance:
@@ -222,7 +222,8 @@ class _Solvers:
             return Decomposition(self._problem, self._tools.plan)
         from ibe_opt.planning.limited.program import Whole
 
-        return Whole(self._problem, self._tools.highs_options)
+        start = self._problem.priced(self._tools.plan, 1.0, 0 * self._problem.bounds)[0].policy
+        return Whole(self._problem, start, self._tools.highs_options)
 
     def attempt(self, work: Callable[[], Any]) -> Any:
         while True:

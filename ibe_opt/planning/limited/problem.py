@@ -20,7 +20,7 @@ from ibe_opt.errors import SolverError, UnboundedError
 from ibe_opt.mdp import MDP
 from ibe_opt.parts.limits import SIDES, Limit
 from ibe_opt.parts.rewards import Rewards
-from ibe_opt.planning.moves import Moves, distances_to
+from ibe_opt.planning.moves import Moves, distances_to, end_components
 from ibe_opt.planning.results import Plan
 
 
@@ -102,6 +102,13 @@ class Problem:
     def seeking(self, row: int, others: int) -> Problem:
         """The problem of the least total in one row, within the first few `others`."""
         return Problem(self.rewarded(-self.costs[row]), self.costs[:others], self.bounds[:others], self.rows[:others])
+
+    def has_one_long_run(self) -> bool:
+        """Whether every process from `initial` ends up in one end component, so that the start does not matter."""
+        moves, pairs = _moves(self.mdp), self.reachable()[0].repeat(self.mdp.n_actions) & self.mdp.active
+        labels, staying = end_components(moves, pairs)
+        may_end = (self.mdp.initial + pairs @ moves.matrix)[self.mdp.terminal].any()
+        return not may_end and len(np.unique(labels[moves.owners[staying]])) == 1
 
     def reachable(self) -> Bools:
         """(H, S): the states where some policy may have to decide."""

@@ -1,8 +1,8 @@
 """The occupancy LP as a Pyomo model, and its solution by HiGHS.
 
 Its `flow` rows say that what leaves a state is what starts there or arrives: Σₐ x(j, a) − γ Σ P(j | s, a) x(s, a) is
-initial(j). With a horizon each step is fed by the one before. Under `average` the right side is 0, and the `settling`
-rows of Hordijk and Kallenberg tie x to `initial` through the visits y that are made on the way:
+initial(j). With a horizon each step is fed by the one before. Under `average` the right side is 0, and the `shares`
+total 1. If the start matters, the `settling` rows tie x to `initial` through the visits y that are made on the way:
 Σₐ x(j, a) + Σₐ y(j, a) − Σ P(j | s, a) y(s, a) = initial(j).
 """
 
@@ -23,6 +23,9 @@ from ibe_opt.parts.limits import SIDES
 from ibe_opt.planning.limited.problem import Optimum, Problem
 from ibe_opt.solvers.compiler.expressions import compile_model
 from ibe_opt.solvers.highs import LinearProgram, Unbounded
+
+# After this many for each row, the simplex method is going round in circles.
+_PIVOTS = 50
 
 
 def build(problem: Problem) -> tuple[pyo.ConcreteModel, Ints]:
@@ -57,7 +60,9 @@ def build(problem: Problem) -> tuple[pyo.ConcreteModel, Ints]:
     (value,) = _sums(csr_array(mdp.sign * mdp.expected_rewards[None, pairs]), x)
     model.objective = pyo.Objective(expr=value, sense=pyo.minimize if mdp.minimises else pyo.maximize)
     model.flow = _equations(model.states, _sums(balance, x), starts * (not mdp.average))
-    if mdp.average:
+    if mdp.average and problem.has_one_long_run():
+        model.shares = pyo.Constraint(expr=pyo.quicksum(x) == 1)
+    elif mdp.average:
         model.passing = pyo.Var(model.pairs, domain=pyo.NonNegativeReals)
         totals = _sums(sparse.hstack([leaving, balance], format="csr"), [*x, *model.passing.values()])
         model.settling = _equations(model.states, totals, starts)
@@ -83,16 +88,23 @@ def _equations(index: pyo.Set, totals: list[Any], values: Floats) -> pyo.Constra
 
 
 class Whole:
-    """Solves that model with HiGHS. The limits are its last rows."""
+    """Solves that model with HiGHS. The limits are its last rows.
 
-    def __init__(self, problem: Problem, options: Mapping[str, Any]) -> None:
+    `start` is the best policy without limits. Its basis is dual feasible, so only the states that change cost pivots.
+    """
+
+    def __init__(self, problem: Problem, start: Ints, options: Mapping[str, Any]) -> None:
         model, self._places = build(problem)
-        program = compile_model(model, model.occupancy.values()).program
+        program = compile_model(model, model.component_data_objects(pyo.Var)).program
         self._problem, self._rows = problem, np.arange(-len(problem.rows), 0) + len(program.row_lower)
         scales = np.ones(len(program.row_lower))
         scales[self._rows] = [SIDES[side] for _, side in problem.rows] / problem.units
         matrix = entries.with_data(program.matrix, program.matrix.data * entries.spread(program.matrix, scales))
+        options = {"simplex_iteration_limit": _PIVOTS * (len(scales) + _PIVOTS), **options}
         self._costs, self._solver = program.cost / problem.unit, LinearProgram(replace(program, matrix=matrix), options)
+        nodes, actions = np.divmod(self._places, problem.mdp.n_actions)
+        chosen = np.resize(start.flat[nodes] == actions, len(self._costs))
+        self._solver.start_from(chosen, np.isin(np.arange(len(scales)), self._rows))
 
     def solve(self, bounds: Floats) -> Optimum | None:
         problem, mdp = self._problem, self._problem.mdp

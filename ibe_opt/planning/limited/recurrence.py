@@ -11,7 +11,8 @@ from scipy.sparse.csgraph import connected_components
 
 from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.errors import InfeasibleError
+from ibe_opt.errors import InfeasibleError, in_words
+from ibe_opt.parts.limits import SIDES
 from ibe_opt.parts.rewards import Rewards
 from ibe_opt.planning.limited.problem import Problem
 from ibe_opt.planning.limited.visits import chain_visits
@@ -29,10 +30,8 @@ def classes_of(problem: Problem, shares: Floats) -> tuple[Ints, Ints]:
 def approach(problem: Problem, shares: Floats) -> Problem:
     """The problem of entering the classes: it ends there, and pays each class's means."""
     mdp, (states, classes) = problem.mdp, classes_of(problem, shares)
-    masses, means = np.bincount(classes, shares[states].sum(axis=1)), np.zeros((1 + len(problem.rows), mdp.n_states))
-    for mean, by_pair in zip(means, (mdp.expected_rewards, *problem.costs), strict=True):
-        totals = (shares * by_pair.reshape(shares.shape)).sum(axis=1)
-        mean[states] = (np.bincount(classes, totals[states]) / masses)[classes]
+    means = np.zeros((1 + len(problem.rows), mdp.n_states))
+    means[:, states] = _means(problem, shares, states, classes)[1][:, classes]
     ends = mdp.terminal | shares.any(axis=1)
     # Arriving anywhere beats going round for ever.
     rewards = Rewards(by_arrival=ends * (means[0] - means[0].min() + problem.unit))
@@ -53,12 +52,27 @@ def tied_shares(priced: Plan, unit: float) -> Floats:
 
 
 def refusal(problem: Problem, shares: Floats, value: float) -> InfeasibleError:
-    states, classes = classes_of(problem, shares)
-    largest = np.argsort(-np.bincount(classes, shares[states].sum(axis=1)))[:2]
-    named = " and ".join(problem.mdp.states[states[classes == number][0]] for number in largest)
-    where = f"states {named}" if len(largest) > 1 else "sets of states"
-    return InfeasibleError(
-        f"Under `average`, the best mean within the `limits` is {problem.mdp.sign * value:.6g}. It divides the long "
-        f"run between {where} that then do not lead to each other, or almost never, and no rule by state was found "
-        "that divides it so. Use a `discount` or a `horizon`, or change the limit."
+    """Describes the two largest classes, whose own means are where a limit needs no division."""
+    mdp, (states, classes) = problem.mdp, classes_of(problem, shares)
+    masses, means = _means(problem, shares, states, classes)
+    parts = []
+    for number in np.argsort(-masses)[:2]:
+        members = mdp.states.take(states[classes == number])
+        totals = {name: SIDES[side] * mean[number] for (name, side), mean in zip(problem.rows, means[1:], strict=True)}
+        figures = " and ".join(f"`{name}` is {total + 0.0:.8g}" for name, total in totals.items())
+        parts.append(f"{masses[number]:.1%} of cases for ever in {in_words(members, len(members), 3)}, where {figures}")
+    division = (
+        ", and ".join(parts) if len(parts) > 1 else "cases in sets of states that almost never lead to each other"
     )
+    return InfeasibleError(
+        f"Under `average`, the best mean within the `limits`, {mdp.sign * value:.6g}, keeps {division}. No rule by "
+        "state was found that divides them so. Use a `discount` or a `horizon`, or set a limit that needs no division"
+        f"{', such as one of those figures' * (len(parts) > 1)}."
+    )
+
+
+def _means(problem: Problem, shares: Floats, states: Ints, classes: Ints) -> tuple[Floats, Floats]:
+    """Each class's share of the long run, and (1 + K, classes) its means of the objective and of the rows."""
+    masses = np.bincount(classes, shares[states].sum(axis=1))
+    by_pair = np.vstack([problem.mdp.expected_rewards, problem.costs]).reshape(-1, *shares.shape)
+    return masses, np.array([np.bincount(classes, row[states]) for row in (by_pair * shares).sum(axis=2)]) / masses
