@@ -17,6 +17,8 @@ from ibe_opt.decisions.draws import Draws
 from ibe_opt.mdp import MDP
 
 _SELECTION, _GAIN_WIDENING, _VALUE_WIDENING = 0.6, 1.25, 1.1
+# How much more a clear gain's interval is widened towards 0, and how much less away from it.
+_LEAN = 0.2
 # No model earns more certainty than this.
 _SLIGHTEST = 1e-3
 
@@ -34,12 +36,17 @@ def center(sample: Floats, confidence: float = 0.95) -> float:
     return float(np.quantile(sample, 0.5, method="nearest"))
 
 
-def interval(sample: Floats, confidence: float = 0.95, widening: float = _VALUE_WIDENING) -> Interval:
+def interval(
+    sample: Floats, confidence: float = 0.95, widening: float = _VALUE_WIDENING, lean: float = 0.0
+) -> Interval:
+    """Widened about the median, by `lean` more below it and less above."""
     middle = np.median(sample) if np.isfinite(sample).all() else np.quantile(sample, 0.5, method="nearest")
     low, high = _ends(sample, confidence)
     if not np.isfinite(middle):
         return Interval(low, high)
-    return Interval(float(middle - widening * (middle - low)), float(middle + widening * (high - middle)))
+    return Interval(
+        float(middle - (widening + lean) * (middle - low)), float(middle + (widening - lean) * (high - middle))
+    )
 
 
 def chance(wins: Any, count: int) -> Any:
@@ -49,10 +56,11 @@ def chance(wins: Any, count: int) -> Any:
 
 def expected_gain(gains: Floats, confidence: float) -> tuple[float, Interval, float]:
     """The gain, its interval, and the chance that it is positive: NaN if it is always 0."""
-    middle, ends = center(gains, confidence), interval(gains, confidence, _GAIN_WIDENING)
+    middle, z = center(gains, confidence), score(gains)
+    ends = interval(gains, confidence, _GAIN_WIDENING, _LEAN * np.tanh(z))
     if not gains.any():
         return middle, ends, np.nan
-    kept = 1 - _SELECTION / (1 + score(gains) ** 2)
+    kept = 1 - _SELECTION / (1 + z**2)
     return float(np.clip(kept * middle, *ends)), ends, float(ndtr(kept * _probit(gains)))
 
 

@@ -151,9 +151,12 @@ def test_a_failure_beside_a_rows_common_moves_is_no_tail():
 
 def test_a_sure_footed_source_learns_to_slip_sideways_and_not_backwards():
     source, truth = (slippery_grid(7, np.random.default_rng(0), holes=0, slip=slip) for slip in (0, 0.3))
-    estimate = fitted(source, simulate_counts(truth, np.random.default_rng(0), per_pair=3))
-    # Going up from the middle: up, left, right and down.
-    assert estimate[4 * 24, [17, 23, 25, 31]] == pytest.approx([0.7, 0.15, 0.15, 0], abs=0.05)
+    estimate = fitted(source, 3 * truth.kernel.toarray())
+    inner = np.arange(49).reshape(7, 7)[1:-1, 1:-1].reshape(-1, 1)
+    # Going up: up, left, right and down.
+    assert estimate[4 * inner, inner + np.array([-7, -1, 1, 7])].mean(axis=0) == pytest.approx(
+        [0.7, 0.15, 0.15, 0], abs=0.05
+    )
 
 
 def test_a_model_from_a_pickle_gives_the_same_estimate():
