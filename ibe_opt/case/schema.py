@@ -300,7 +300,7 @@ class CaseFile(Section):
         None,
         ge=0,
         allow_inf_nan=False,
-        description="How much evidence a change needs, 0.5 by default; 0 plans plainly on the estimate.",
+        description="How much evidence a change needs, 0.25 by default; 0 plans plainly on the estimate.",
     )
     draws: Whole | None = Field(
         None, description="Plausible targets behind the intervals: 200, or fewer for large models. 0 turns them off."

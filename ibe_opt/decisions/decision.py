@@ -15,8 +15,7 @@ from typing import Any
 import numpy as np
 
 from ibe_opt import planning
-from ibe_opt.arrays import Floats
-from ibe_opt.decisions import chains, intervals
+from ibe_opt.decisions import intervals
 from ibe_opt.decisions.advantages import Advantages, Paired
 from ibe_opt.decisions.baseline import baseline_policy, differences, for_each_step, simplest
 from ibe_opt.decisions.caution import cautious_policy
@@ -31,11 +30,11 @@ from ibe_opt.models.side_information import Blocks
 from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, Solvers, checked_ambiguity
 from ibe_opt.planning.solve import Limits, checked_limits, limited_planner
 
-DEFAULT_CAUTION = 0.5
+DEFAULT_CAUTION = 0.25
 # No charge need exceed this many times the values, and a larger one would cost the planner its digits.
 _HIGHEST_CHARGE = 1e3
-# A gain of this many times `caution` standard deviations is clear. This share of one is little to give up.
-_CLEAR, _LITTLE = 2.0, 0.01
+# In standard deviations for each unit of `caution`: the least gain that is worth a switch, and one that needs no charges.
+_WORTHWHILE, _CLEAR = 2.0, 7.0
 
 
 def decide(
@@ -120,34 +119,23 @@ def appraise(
 def _with_caution(
     boldest: planning.Plan, advantages: Advantages, caution: float, blocks: Blocks, options: dict[str, Any]
 ) -> tuple[planning.Plan, Paired]:
-    """The best of three: the plan whose changes are charged, the plain one, and the baseline."""
+    """The plain plan if its gain is clear; else the one whose changes are charged, if that pays; else the baseline."""
 
-    def is_clear(gains: Floats) -> bool:
-        return intervals.score(gains) > _CLEAR * caution
-
-    def planned(policy: Any) -> planning.Plan:
+    def planned(policy: Any) -> tuple[planning.Plan, Paired]:
         if np.array_equal(policy, boldest.policy):
-            return boldest
+            return boldest, bold
         plan = _as_plan(policy, planning.evaluate(mdp, policy, blocks, **options))
-        return replace(plan, notes=boldest.notes, immovable=boldest.immovable)
+        return replace(plan, notes=boldest.notes, immovable=boldest.immovable), advantages.paired(policy)
 
-    mdp, baseline = boldest.mdp, advantages.baseline
-    downside, bold = advantages.downside(), advantages.paired(boldest.policy)
-    if is_clear(bold.gains) and mdp.n_states > chains.LARGE:
-        # Over so many states the charged plan clearly trails a clear gain, and finding that out doubles the time.
+    mdp, baseline, bold = boldest.mdp, advantages.baseline, advantages.paired(boldest.policy)
+    if intervals.score(bold.gains) > _CLEAR * caution:
         return boldest, bold
     sizes = np.abs(np.append(boldest.relative_values, mdp.expected_rewards))
-    charges = np.minimum(caution * downside, _HIGHEST_CHARGE * sizes.max(where=np.isfinite(sizes), initial=0.0))
-    plan = planned(simplest(cautious_policy(mdp, blocks, baseline, charges, options)))
-    # Changes that pay only together are each too doubtful alone.
-    if is_clear(bold.gains) and mdp.sign * (boldest.value - plan.value) > _LITTLE * intervals.center(bold.gains):
-        return boldest, bold
-    paired = bold if plan is boldest else advantages.paired(plan.policy)
-    if is_clear(bold.gains) and is_clear(bold.over(paired)):
-        return boldest, bold
-    if not blocks and (intervals.center(paired.gains) < 0 or intervals.interval(paired.gains).low == -np.inf):
-        return planned(baseline), advantages.paired(baseline)
-    return plan, paired
+    highest = _HIGHEST_CHARGE * sizes.max(where=np.isfinite(sizes), initial=0.0)
+    charges = np.minimum(caution * advantages.downside(), highest)
+    plan, paired = planned(simplest(cautious_policy(mdp, blocks, baseline, charges, options)))
+    # A hedge is chosen for its worst case, and need not gain on average.
+    return (plan, paired) if blocks or intervals.score(paired.gains) > _WORTHWHILE * caution else planned(baseline)
 
 
 def _as_plan(policy: Any, worth: planning.Evaluation | planning.Plan) -> planning.Plan:

@@ -168,7 +168,7 @@ def _out_of_reach(planner: Planner, tried: list[tuple[dict[str, Limit], Floats]]
     chance = max(each[name].chance or 0.0 for each, _ in tried if len(each) == 1 or each is judged)
     needed = SIDES[side] * (problem.bounds[row] + excess[row])
     return InfeasibleError(
-        f"No policy was found that keeps `{name}` {side.replace('_', ' ')} {judged[name].bounds[side]:.10g} with chance "
-        f"{judged[name].required_chance}: at best it holds in {chance:.1%} of {count:,} draws, and the best "
+        f"No policy was found that keeps `{name}` {side.replace('_', ' ')} {judged[name].bounds[side]:.10g} with "
+        f"chance {judged[name].required_chance}: at best it holds in {chance:.1%} of {count:,} draws, and the best "
         f"attainable with that chance is {needed:.8g}. Loosen `limits.{name}.{side}` beyond that, or lower `chance`."
     )

@@ -76,18 +76,17 @@ class Run:
             return None
         from ibe_opt.estimation import estimate
 
-        with progress.task("Estimating"):
-            return estimate(
-                case.source,
-                case.counts,
-                case.side_information,
-                features=case.features,
-                solver=case.solver.estimate,
-                ipopt_options=case.solver.ipopt_options,
-                jobs=self.jobs,
-                scheduler=self.scheduler,
-                **self.estimation_options,
-            )
+        return estimate(
+            case.source,
+            case.counts,
+            case.side_information,
+            features=case.features,
+            solver=case.solver.estimate,
+            ipopt_options=case.solver.ipopt_options,
+            jobs=self.jobs,
+            scheduler=self.scheduler,
+            **self.estimation_options,
+        )
 
     @property
     def mdp(self) -> MDP:

@@ -78,14 +78,14 @@ def test_a_low_chance_never_loosens_a_limit():
 def test_a_chance_that_is_out_of_reach_gives_a_bound_that_has_it():
     fit, _ = machines(discount=0.9)
     most = ibe.plan(fit.mdp).value
-    with pytest.raises(InfeasibleError, match="at best it holds in .* of 60 draws") as caught:
+    with pytest.raises(InfeasibleError, match=r"at best it holds in .* of 60 draws") as caught:
         ibe.decide(fit, limits={"output": {"at_least": 0.999 * most, "chance": 0.9}}, draws=60)
     bound = float(str(caught.value).split("that chance is ")[1].split(". ")[0])
     assert ibe.decide(fit, limits={"output": {"at_least": bound, "chance": 0.9}}, draws=60).limits["output"].kept
 
 
 def test_too_few_draws_for_a_chance_are_refused():
-    with pytest.raises(InputError, match="20 draws cannot show. Set `draws` to 400"):
+    with pytest.raises(InputError, match=r"20 draws cannot show. Set `draws` to 400"):
         ibe.decide(machines(discount=0.9)[0], limits={"cost": {"at_most": 15, "chance": 0.99}}, draws=20)
 
 

@@ -118,7 +118,7 @@ def test_units_and_costs_change_only_the_figures(solver, units):
 @EACH_CRITERION
 def test_a_limit_that_cannot_be_met_gives_a_figure_that_can(solver, criterion):
     mdp, kernel, tables = model(criterion)
-    with pytest.raises(InfeasibleError, match="`cost` at most 0.01: the least attainable is") as caught:
+    with pytest.raises(InfeasibleError, match=r"`cost` at most 0.01: the least attainable is") as caught:
         ibe.plan(mdp, limits={"cost": {"at_most": 0.01}}, solver=solver)
     least = float(str(caught.value).split("attainable is ")[1].split(". ")[0])
     assert least == pytest.approx(-by_cvxpy(mdp, kernel, {"value": -tables["cost"]}, {}), rel=1e-6)
@@ -128,7 +128,7 @@ def test_a_limit_that_cannot_be_met_gives_a_figure_that_can(solver, criterion):
 @SOLVERS
 def test_limits_that_fail_only_together_are_named_together(solver):
     mdp = ibe.MDP.from_arrays([[[1.0], [1.0]]], [[0, 3]], outcomes={"cost": [[0, 2]], "done": [[0, 1]]}, discount=0.9)
-    with pytest.raises(InfeasibleError, match="`done` at least 4 within the limits on `cost`: the most .* is 2.5"):
+    with pytest.raises(InfeasibleError, match=r"`done` at least 4 within the limits on `cost`: the most .* is 2.5"):
         ibe.plan(mdp, limits={"cost": {"at_most": 5}, "done": {"at_least": 4}}, solver=solver)
 
 
@@ -157,7 +157,7 @@ def two_places(moves, rewards, **options):
 @SOLVERS
 def test_a_long_run_that_no_rule_can_divide_is_refused(solver):
     mdp = two_places([[0, 1], [1, 0]], [[0, -5], [1, -5]], initial=0, states=["poor", "rich"])
-    with pytest.raises(InfeasibleError, match="0.25, keeps 75.0% .* in poor, where `cost` is 0, and 25.0% .* in rich"):
+    with pytest.raises(InfeasibleError, match=r"0.25, keeps 75.0% .* in poor, where `cost` is 0, and 25.0% .* in rich"):
         ibe.plan(mdp, limits={"cost": {"at_most": 0.25}}, solver=solver)
 
 
@@ -179,7 +179,7 @@ def test_free_moves_join_the_recurrent_classes(solver):
 def test_a_class_that_cannot_be_entered_gives_no_more_than_starts_in_it(solver):
     mdp = two_places([[0, 0], [1, 0]], [[0, 0], [1, 1]], initial=[0.8, 0.2])
     assert ibe.plan(mdp, limits={"cost": {"at_most": 0.5}}, solver=solver).value == pytest.approx(0.2)
-    with pytest.raises(InfeasibleError, match="the most attainable is 0.2"):
+    with pytest.raises(InfeasibleError, match=r"the most attainable is 0.2"):
         ibe.plan(mdp, limits={"cost": {"at_least": 0.5}}, solver=solver)
 
 
