@@ -10,8 +10,7 @@ from scipy.sparse import csr_array
 from ibe_opt import entries, planning
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.decisions.baseline import differences, for_each_step
-from ibe_opt.decisions.following import rule_at, shares
-from ibe_opt.decisions.schedule import likeliest
+from ibe_opt.decisions.following import is_random, rule_at, shares
 from ibe_opt.pipeline import Solution
 from ibe_opt.report.figures import counted
 from ibe_opt.report.summary import baseline_name
@@ -86,11 +85,11 @@ class Changes:
 
     @cached_property
     def old_pairs(self) -> Ints:
-        return self._pairs(self.before)
+        return self._pairs(self.before, self.solution.policy)
 
     @cached_property
     def new_pairs(self) -> Ints:
-        return self._pairs(self.solution.policy)
+        return self._pairs(self.solution.policy, self.before)
 
     @cached_property
     def gains(self) -> Floats:
@@ -115,5 +114,12 @@ class Changes:
         when = "" if self.solution.mdp.horizon is None else ", at one step or more"
         return f"differs from {baseline_name(self.solution.case)} in {len(self.states):,} of {deciding}{when}"
 
-    def _pairs(self, policy: Any) -> Ints:
-        return self.states * self.solution.mdp.n_actions + likeliest(policy)[self.first_steps, self.states]
+    def _pairs(self, policy: Any, other: Any) -> Ints:
+        """With the action that `policy` takes most beyond `other`, at the first step that differs."""
+        mdp = self.solution.mdp
+
+        def rules(of: Any) -> Floats:
+            by_step = of.reshape(-1, *mdp.available.shape[: 1 + is_random(of)])
+            return shares(by_step[self.first_steps, self.states], mdp.n_actions)
+
+        return self.states * mdp.n_actions + (rules(policy) - rules(other)).argmax(axis=1)

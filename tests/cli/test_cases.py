@@ -18,4 +18,4 @@ def test_the_case_solves_to_its_tolerance_and_beats_no_optimum(path, tmp_path):
     assert sign * (truth["optimal_value"] - truth["value"]) == pytest.approx(truth["regret"], abs=2e-6)
     if (bound := result["upper_bound" if sign < 0 else "lower_bound"]) is not None:
         assert sign * (truth["value"] - bound) >= 0
-    assert "Decisions that changed" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Should you switch?" in (tmp_path / "report.html").read_text(encoding="utf-8")

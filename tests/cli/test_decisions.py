@@ -54,7 +54,7 @@ def test_the_gain_is_over_the_cases_baseline(tmp_path):
 def test_a_random_baseline_that_is_kept_is_written_and_read_back(tmp_path, keys):
     write_csv(tmp_path / "now.csv", "state,action,probability", [("start", "safe", 0.3), ("start", "risky", 0.7)])
     case = gamble(tmp_path, wins=33, losses=67, baseline="now.csv", caution=100, **POOLED, **keys)
-    assert "safe 0.3" in run("solve", case, "--out", tmp_path / "out").stdout
+    assert "safe 30%" in run("solve", case, "--out", tmp_path / "out").stdout
     result = run_json("solve", case)
     assert np.ravel(result["policy"])[0] == {"start": {"safe": 0.3, "risky": 0.7}}
     again = run_json("evaluate", case, "--policy", tmp_path / "out/policy.csv")

@@ -121,7 +121,7 @@ def test_the_interval_closes_on_the_truth_where_states_are_not_markov():
 @pytest.mark.parametrize("estimator", ["drae", "importance_sampling", "per_decision", "self_normalised"])
 def test_estimators_whose_intervals_fail_have_none(estimator):
     result = evaluate_episodes(gamble(0.1), [1, 0, 0], gambles(3, 20), estimator=estimator)
-    assert result.interval is None and result.to_dict()["interval"] is None and "interval=None" in repr(result)
+    assert result.interval is None and result.to_dict()["interval"] is None and "Interval none" in repr(result)
     assert "no interval" in result.notes[0] and "95%" not in str(result.summary_rows())
 
 

@@ -175,6 +175,7 @@ def test_a_baseline_that_breaks_a_limit_is_left_although_that_loses(tab, shown, 
     solution = shown(gamble(tmp_path, wins=80, losses=20, method=None, draws=20, **keys))
     assert solution.decision.gain < 0 and tab.text("#answer .lead").startswith("Yes, to keep the limits.")
     assert "risky 50% / safe 50%" in tab.text("#advice")
+    assert tab.rows("#decisions")[0][3:] == ["100", "0"]
     ((name, bound, planned, _, price),) = tab.rows("#outcomes")
     assert (name, bound, planned, float(price)) == ("spend", "at most 2", "2", pytest.approx(0.7, abs=0.01))
     assert [row[0] for row in tab.rows("#comparison .scroll:first-of-type")][:3] == [
