@@ -92,7 +92,7 @@ def also_checking(*checks: Callable[[], object]) -> Iterator[None]:
 
 def in_words(items: Iterable[str], count: int, most: int = MOST_LISTED) -> str:
     """The first of `count` items, as in "x, y and z" or "x, y and 7 more"."""
-    shown = [*islice(items, most), *[f"{count - most:,} more"] * (count > most)]
+    shown = [*islice(items, most), *[f"{count - most:,} more"] * int(count > most)]
     return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
 
 

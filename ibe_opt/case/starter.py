@@ -66,13 +66,14 @@ def _section(key: str, path: Path, folder: Path, stated: Mapping[str, Any]) -> d
     name = Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
     if not {"table", "log"} & set(section := expanded(name, key)):
         return section
-    opening = {option: stated.get(option) for option in ("encoding", "decimal", "sheet")}
+    opening: dict[str, Any] = {option: stated.get(option) for option in ("encoding", "decimal", "sheet")}
     if sheets := _several(opening["sheet"]):
         return {_matrix_kind(key, path, opening | {"sheet": sheets[0]}) or "matrix": name}
     opened = open_table(path, ("state", "next_state"), **opening)
     headers = {header_key(header): header for header in opened.header}
     found: dict[str, Any] = {ours: _header(ours, headers) for ours in (*SYNONYMS, "cost")}
-    if not (found["state"] and found["next_state"]) and (twins := _twins(headers)):
+    twins = _twins(headers)
+    if twins and not found["next_state"] and found["state"] in (None, *dict(twins)):
         found["state"], found["next_state"] = (
             list(side) if len(twins) > 1 else side[0] for side in zip(*twins, strict=True)
         )
@@ -119,11 +120,12 @@ def _several(sheets: Any) -> list[str]:
 
 def _twins(headers: Mapping[str, str]) -> list[tuple[str, str]]:
     """Headers such as `north` and `next_north`, or `east` and `east2`, of which a state and the next may consist."""
+    others = ("action", "time", "reward", "cost")
     pairs = (
         (header, headers.get(form.format(key)))
         for key, header in headers.items()
         for form in ("next{}", "{}next", "new{}", "{}2", "{}'")
-        if key[-1:].isalpha() and f"{key}3" not in headers and not resembles(header, "action")
+        if key[-1:].isalpha() and f"{key}3" not in headers and not any(resembles(header, name) for name in others)
     )
     return [(header, twin) for header, twin in pairs if twin]
 

@@ -7,13 +7,14 @@ such as the year does not, and what happens next in a state depends on it.
 import re
 
 import numpy as np
-from scipy.special import gammaln
 
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data.end_flags import CHANCE
 from ibe_opt.data.moves import Moves, distinct, groups
 
 _MOST_ACTIONS = 30
+# Enough transitions to show any effect that matters.
+MOST_MOVES = 20_000
 _NAMED = re.compile(r"(^|[\W_])(action|decision|treatment|intervention|therapy|choice|control|move|command)s?($|[\W_])")
 
 
@@ -30,7 +31,10 @@ def may_be_actions(header: str, levels: Ints, moves: Moves, payoffs: Floats | No
     if payoffs is not None:
         means = np.bincount(moves.origin, payoffs) / np.maximum(np.bincount(moves.origin), 1)
         outcomes.append(groups(moves.arrival, (payoffs > means[moves.origin] + 1e-9).astype(np.intp)))
-    return any(_evidence(moves.origin, levels, outcome, weights) > -np.log(CHANCE) for outcome in outcomes)
+    rng = np.random.default_rng(0)
+    times = rng.binomial(weights.clip(max=1e15).astype(np.int64), MOST_MOVES / max(weights.sum(), MOST_MOVES))
+    rows = np.repeat(np.arange(len(moves)), times)
+    return any(_depends(outcome[rows], levels[rows], moves.origin[rows], rng) for outcome in outcomes)
 
 
 def _follows_from(codes: Ints, levels: Ints) -> bool:
@@ -46,25 +50,15 @@ def _is_trait(levels: Ints, moves: Moves) -> bool:
     return bool((levels[1:] != levels[:-1])[along].mean() < shuffled / 4)
 
 
-def _evidence(state: Ints, levels: Ints, outcome: Ints, weights: Floats) -> float:
-    """The log Bayes factor for "in about half the states, each level has its own law of outcomes" against "none has".
+def _depends(outcome: Ints, levels: Ints, state: Ints, rng: np.random.Generator) -> bool:
+    """Whether the G statistic beats that of every shuffle of the levels within states. Under chance, one soon wins."""
+    order = np.argsort(state)
+    state, levels, cells = state[order], levels[order], groups(state, outcome)[order] * (int(levels.max(initial=0)) + 1)
 
-    Each law has Jeffreys' prior over the outcomes that its state shows.
-    """
-    size = int(state.max()) + 1
+    def statistic(levels: Ints) -> float:
+        counts = np.unique(cells + levels, return_counts=True)[1]
+        return float(counts @ np.log(counts))
 
-    def by_state(cells: Ints, term: Floats) -> Floats:
-        owners = np.zeros(len(term), dtype=np.intp)
-        owners[cells] = state
-        return np.bincount(owners, term, size).astype(np.float64)
-
-    def log_likelihood(law: Ints) -> Floats:
-        cells, prior = groups(law, outcome), np.zeros(int(law.max()) + 1)
-        prior[law] = shown[state] / 2
-        each = gammaln(np.bincount(cells, weights) + 0.5) - gammaln(0.5)
-        return by_state(cells, each) + by_state(law, gammaln(prior) - gammaln(prior + np.bincount(law, weights)))
-
-    seen = groups(state, outcome)
-    shown = by_state(seen, np.ones(int(seen.max()) + 1))
-    gains = log_likelihood(groups(state, levels)) - log_likelihood(groups(state))
-    return float((np.logaddexp(gains, 0) - np.log(2)).sum())
+    found = statistic(levels) - 1e-9
+    shuffles = (levels[np.argsort(state + rng.random(len(state)))] for _ in range(round(1 / CHANCE)))
+    return all(statistic(shuffled) < found for shuffled in shuffles)

@@ -1,6 +1,8 @@
 """Models from rows of transitions: with probabilities, or counted from a log."""
 
+import unicodedata
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from ibe_opt.errors import InputError, RowError, also_checking
 from ibe_opt.parts import spelling
 from ibe_opt.parts.labels import Labels
 from ibe_opt.parts.totals import check_totals
+from ibe_opt.strictness import is_strict
 
 _NAMED_STATES = 8
 
@@ -28,7 +31,8 @@ def read_long_table(
     table = read_table(source, ("state", "next_state", "probability"), ("action", *OUTCOMES), lenient=True, **options)
     rows = TransitionRows(table, table, weight_column="probability")
     labels = rows.own_labels(states, actions)
-    with also_checking(lambda: _check_totals(rows, *labels, terminal)):
+    check_totals_too = partial(_check_totals, rows, *labels, terminal)
+    with also_checking(check_totals_too):
         listed = rows.transitions(*labels)
     parsed = _model(rows, listed, initial, terminal)
     # Once repeated successors are added up, a hundred stacked models would pass for one in percent.
@@ -40,7 +44,7 @@ def read_long_table(
         if table.unused:
             hint = f" If the file holds several models, choose one with `where`, such as by `{table.unused[0]}`."
             hint += "" if "action" in table else " If a column holds actions, add `columns: {action: HEADER}`."
-        with also_checking(lambda: hint or _check_totals(rows, *labels, terminal)):
+        with also_checking(*[] if hint else [check_totals_too]):
             raise InputError(
                 f"{rows.locate(pair, listed.states, listed.actions)}: State {parsed.states[state]}, action "
                 f"{parsed.actions[action]}: the probabilities total {totals[pair]:.10g}. Make them total 1.{hint}"
@@ -50,11 +54,12 @@ def read_long_table(
 
 
 def _check_totals(rows: TransitionRows, states: Labels, actions: Labels, terminal: Any) -> None:
-    """Check each pair whose probabilities could be read, as the model will once every cell is right."""
+    """Check the dead ends, and each pair whose probabilities could be read, beside other mistakes."""
     table = rows.table
     # A row that cannot be placed may belong to any pair.
     table.check_lines()
-    pairs, weights = rows.pairs(states, actions), table.parsed("probability")[0]
+    pairs = rows.pairs(states, actions)
+    weights = table.parsed("probability")[0] if "probability" in table else np.full(len(pairs), np.nan)
     size, ends = len(states) * len(actions), by_label(None, terminal, states)[1]
     totals = np.bincount(pairs, np.where(np.isfinite(weights) & (weights >= 0), weights, np.nan), size)
     has_rows = np.bincount(pairs, minlength=size) > 0
@@ -67,7 +72,9 @@ def _check_totals(rows: TransitionRows, states: Labels, actions: Labels, termina
 
 def model_from_log(rows: TransitionRows, *, initial: Any = None, terminal: Any = None) -> ParsedModel:
     """The model whose probabilities are a log's frequencies."""
-    listed = rows.transitions(*rows.own_labels())
+    labels = rows.own_labels()
+    with also_checking(lambda: _check_totals(rows, *labels, terminal)):
+        listed = rows.transitions(*labels)
     _refuse_slips(rows, listed)
     unused.check_actions(rows.table, listed)
     parsed = _model(rows, listed, initial, terminal, _visited(rows, listed))
@@ -86,13 +93,23 @@ def model_from_log(rows: TransitionRows, *, initial: Any = None, terminal: Any =
 
 
 def _refuse_slips(rows: TransitionRows, listed: Transitions) -> None:
-    """A log defines its own labels, so a slip of the shift key would become a state or an action."""
+    """A log defines its own labels, so a slip of a key would become a state or an action."""
     for labels in (listed.states, listed.actions):
-        if twins := spelling.case_twins(labels):
+        if twins := spelling.case_twins(labels) or _other_twins(labels):
             raise InputError(
                 f"{rows.table.name} has the {labels.kind}s {twins[0]!r} and {twins[1]!r}. Spell them alike if they "
-                "are one, and otherwise give them names that differ in more than their case."
+                "are one, and otherwise give them names that differ in more than case, width or a full stop."
             )
+
+
+def _other_twins(labels: Labels) -> tuple[str, str] | None:
+    """A word and the same with a full stop, or in full-width letters."""
+    for label in labels if is_strict() else ():
+        if label.endswith(".") or not label.isascii():
+            plain = unicodedata.normalize("NFKC", label).removesuffix(".")
+            if plain != label and plain.isalpha() and plain in labels:
+                return plain, label
+    return None
 
 
 def _refuse_margins(rows: TransitionRows, parsed: ParsedModel, totals: Floats) -> None:

@@ -29,11 +29,14 @@ def model_from_matrices(by_action: Mapping[str, Matrix]) -> ParsedModel:
     parts, origins = [], []
     notes = [note for matrix in matrices for note in matrix.notes]
     problems = [problem for matrix in matrices for problem in matrix.problems]
+    if len(states) < len(named.columns):
+        _places(named, "column", states, problems)
+        raise InputError.of(problems)
     for action, matrix in enumerate(matrices):
-        if len(matrix.columns) != len(states) and not (matrix.are_counts and matrix.labelled):
+        if len(matrix.columns) != len(named.columns) and not (matrix.are_counts and matrix.labelled):
             raise InputError(
-                f"{matrix.name} has {len(matrix.columns)} states, but {named.name} has {len(states)} distinct "
-                "ones. Give every matrix a column for each state."
+                f"{matrix.name} has {len(matrix.columns)} states, but {named.name} has {len(named.columns)}. "
+                "Give every matrix a column for each state."
             )
         origin: Ints = np.arange(len(states))
         target = origin

@@ -213,14 +213,14 @@ def _margins(top: list[str], left: list[str]) -> tuple[list[str] | None, list[st
         and (among(left[1:], top[1:]) or (are_names(left[1:]) and are_names(top[1:])))
     ):
         return top[1:], left[1:]
-    if len(top) == len(left) + 1 and _are_labels(left):
-        return None, left
-    if len(left) == len(top) + 1 and _are_labels(top):
-        return top, None
     # A crosstab may have rows that it has no columns for.
     is_corner = not top[0] or (not _is_number(top[0]) and _overlap(left[1:], top[1:]) >= 0.5)
     if is_corner and len(top) > 1 and _are_labels(top[1:]) and all(left[1:]):
         return top[1:], left[1:]
+    if len(top) == len(left) + 1 and _are_labels(left):
+        return None, left
+    if len(left) == len(top) + 1 and _are_labels(top):
+        return top, None
     return (top if all(are_names([cell]) for cell in top) else None), None
 
 

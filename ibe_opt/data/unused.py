@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data import arrow, end_flags, moves, resets
-from ibe_opt.data.action_columns import may_be_actions
+from ibe_opt.data.action_columns import MOST_MOVES, may_be_actions
 from ibe_opt.data.count_columns import possible_counts, totals_by_pair
 from ibe_opt.data.end_flags import CUT_SHORT, Flag, Series
 from ibe_opt.data.headers import resembles
@@ -24,7 +24,6 @@ from ibe_opt.parts.labels import Labels
 
 # A sample that `where` leaves with fewer rows, or a flag that it shows less often, is judged on the whole table.
 _ENOUGH_ROWS, _ENOUGH_FLAGS = 1000, 20
-_MOST_ROWS = 50_000
 
 
 def check_log(table: Table) -> None:
@@ -58,7 +57,7 @@ def check_actions(table: Table, listed: Transitions) -> None:
     if len(rows) < len(table) and (len(rows) < _ENOUGH_ROWS or any(map(spare.varies, is_constant))):
         cells, rows = spare.read_all(keys, True), np.arange(len(table))
     # Stretches of rows, so that paths stay whole.
-    rows = rows[np.arange(len(rows)) // _ENOUGH_ROWS % (1 + len(rows) // _MOST_ROWS) == 0]
+    rows = rows[np.arange(len(rows)) // _ENOUGH_ROWS % (1 + len(rows) // MOST_MOVES) == 0]
     cells = cells.select(records[rows])
     seen = Moves(cells, listed.states, listed.pair[rows], np.zeros(len(rows), dtype=np.intp), listed.next_state[rows])
     payoffs = None if listed.reward is None else np.nan_to_num(listed.reward[rows])

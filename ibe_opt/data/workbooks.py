@@ -62,7 +62,7 @@ def read_sheet(path: Path, name: str | None, decimal: str | None) -> Sheet:
         raise InputError(f"{path} has no cells{f' in sheet {name}' if name else ''}. Check the file and `sheet`.")
     if len(filled) > 1:
         names = in_words(map(repr, visible), len(visible))
-        raise InputError(f"{path} has the sheets {names}. Choose one, as in `sheet: {filled[0].name}`.")
+        raise InputError(f"{path} has the sheets {names}. Choose one with `sheet`.")
     rows: list[Any] = filled[0].to_python(skip_empty_area=False, preserve_errors=True)
     # A label that is merged down a column holds for each of those rows. One merged across is a title.
     for (top, column), (bottom, _) in filled[0].merged_cell_ranges if has_merges else ():

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ibe_opt.data.headers import Columns, headers_for
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.table import Table
 from ibe_opt.errors import InputError, import_extra
@@ -23,11 +24,12 @@ def minari_table(
     source: Any,
     required: Sequence[str],
     optional: Sequence[str],
-    columns: Mapping[str, str | None],
+    columns: Columns,
     where: Mapping[str, Any] | None,
 ) -> Table:
     from gymnasium.spaces import Discrete
 
+    key = next(iter(headers_for("propensity", columns)), None)
     is_path = isinstance(source, str | os.PathLike)
     name = str(source) if is_path else "The Minari dataset"
     try:
@@ -35,7 +37,7 @@ def minari_table(
         for kind, space in (("observations", dataset.observation_space), ("actions", dataset.action_space)):
             if not isinstance(space, Discrete):
                 raise InputError(f"{name}: the {kind} are {space}. Give Discrete ones, or bin them into a table.")
-        parts = [_steps(episode, columns.get("propensity") or "propensity") for episode in dataset if len(episode)]
+        parts = [_steps(episode, key or "propensity") for episode in dataset if len(episode)]
     except InputError:
         raise
     # Minari meets a damaged file with any kind of error, assertions included.
@@ -44,7 +46,7 @@ def minari_table(
     if not parts:
         raise InputError(f"{name} holds no steps. Give a dataset with episodes.")
     cells = {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
-    if (key := columns.get("propensity")) and np.isnan(cells[key]).all():
+    if key and np.isnan(cells[key]).all():
         raise InputError(f"{name}: no episode's `infos` has {key!r}. Correct `columns`.")
     table = read_table(cells, required, optional, columns=columns, where=where)
     episodes, steps = cells["episode"], cells["step"]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ibe_opt.arrays import Ints
 from ibe_opt.data.headers import Columns, has_column
 from ibe_opt.data.opening import Opened
 from ibe_opt.data.panels import read_panel
@@ -30,7 +31,7 @@ def is_panel(opened: Opened, columns: Columns) -> bool:
 def panel_table(opened: Opened, mdp: MDP, **options: Any) -> Table:
     """Each id is an episode, up to its first gap that is not one observed step. `options` are a panel's keys."""
     # No step inside a gap is used, so its action does not matter.
-    panel = read_panel(opened, ParsedModel.of(mdp), between="same", optional=("propensity",), **options)
+    panel = read_panel(opened, ParsedModel.of(mdp), between="same", optional=("propensity", "domain"), **options)
     rows, gaps = panel.rows, panel.gaps
     table, arrivals = rows.table, rows.arrivals
     if not len(table):
@@ -64,8 +65,8 @@ def panel_table(opened: Opened, mdp: MDP, **options: Any) -> Table:
     names = np.array(ids.texts, dtype=object)[ids.codes]
     if (flags := rows.flags()) is not None:
         # An id that goes on after `terminated` starts another episode.
-        ended = np.cumsum(flags) - flags
-        turn = ended - np.repeat(ended[firsts], lengths)
+        ended: Ints = np.cumsum(flags) - flags.astype(int)
+        turn: Ints = ended - np.repeat(ended[firsts], lengths)
         names[turn > 0] += [f" ({count + 1})" for count in turn[turn > 0].tolist()]
     cells = {name: table.column(name) for name in table.cells if name != "time"}
     cells |= {"next_state": arrivals.column("state"), "episode": pa.array(names, pa.string())}

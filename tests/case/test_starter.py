@@ -24,6 +24,7 @@ def started(folder, source, target=None, *overrides):
         ("patient,wave1,wave2,wave3\nx,a,a,b\ny,b,a,", "panel"),
         ("2020,2021,2022,2023\n1,1,2,1", "panel"),
         ("quarter,status,price\n2019Q1,a,3.5\n2019Q2,a,4\n2019Q3,b,2\n2019Q4,a,1", "panel"),
+        ("time,state,dose,dose2\n0,a,0.1,0.2\n1,a,0.2,0.3\n2,b,0.3,0.4\n3,a,0.4,0.5", "panel"),
         ("bus,day,state\n7,1,a\n7,2,a\n7,3,b\n9,4,b\n9,5,a", "panel"),
         ('"from" "to"\n"1" "a" "a"\n"2" "a" "b"\n"3" "b" "a"', "log"),
         ("x,y,next_x,next_y\n0,0,0,0\n0,0,0,1\n0,1,0,0", "log"),

@@ -77,3 +77,8 @@ def test_a_repeated_mistake_is_one_problem_and_many_are_counted(tmp_path, quote)
     found = problems(tmp_path, TARGET % "log", t_csv="\n".join(["state,action,next_state", *rows]))
     assert "line 3, line 4" in found[0] and "and 489 more" in found[0]
     assert len(found) == 21 and "line 521: from here on, 81 more" in found[-1]
+
+
+def test_a_log_that_defines_the_model_lists_its_dead_ends_beside_its_cells(tmp_path):
+    first, second = problems(tmp_path, "source: {log: l.csv}", l_csv="state,next_state,count\na,a,few\na,x,1")
+    assert "line 2: `count`" in first and "State x has no outgoing" in second

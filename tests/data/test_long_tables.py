@@ -155,3 +155,9 @@ def test_a_cost_on_a_terminal_states_own_row_is_pointed_out():
     paid, free = (MDP.from_frame(table | {"cost": [1, 1, last]}, discount=0.5, terminal=["dead"]) for last in (5000, 0))
     assert any("row 2: a terminal state is worth 0" in note for note in paid.notes)
     assert not any("never paid" in note for note in free.notes)
+
+
+@pytest.mark.parametrize("slip", ["run.", "ｒｕｎ"])
+def test_a_log_does_not_make_an_action_of_a_slip(tmp_path, slip):
+    log = f"state,action,next_state\na,run,a\na,{slip},a"
+    assert f"the actions 'run' and '{slip}'" in refusal(tmp_path, "source: {log: l.csv}", l_csv=log)

@@ -92,6 +92,7 @@ def test_one_matrix_for_each_action_is_aligned_by_label(tmp_path):
         ("\n".join(ROWS[:2]), "2 rows and 3 columns"),
         (labelled(",", "BAD").replace("\nD", "\nE"), "line 4: the row label 'E' is not a state"),
         (labelled(",", "BAD").replace("\nD", "\nA"), "line 4: the row label 'A' is repeated"),
+        (labelled(",", "BAB"), "the column label 'B' is repeated"),
         ("", "holds no matrix"),
     ],
 )
@@ -138,6 +139,7 @@ def test_counts_for_each_action_are_matched_by_label(tmp_path):
         ("0,1,2\n1,90,10\n2,5,5", "may be labels or counts"),
         ("90,10\n5,5\n1,2", "may be labels or counts"),
         (",1,2,Alle\n1,9,1,10\n2,5,5,10\nAlle,14,6,20", "line 4: this row and the last column are the totals"),
+        ("from,1,2\n1,9,1\n2,5,5\nTotal,14,7", "totals are not those of its counts"),
         (",1,2,Total\n1,9,1,12\n2,5,5,10", "totals are not those of its counts"),
         (",1,2\n1,9,<5\n2,5,5", "line 2: the count of state 2 is '<5'"),
         (",1,2\n1,9,1\n1,5,5", "line 3: the row label '1' is repeated"),

@@ -61,7 +61,7 @@ def test_each_action_may_have_its_sheet(tmp_path, keys):
 @pytest.mark.parametrize(
     ("source", "expected"),
     [
-        ("b.xlsx", "has the sheets 'Sheet', 'Old' and 'New'. Choose one, as in `sheet: Old`"),
+        ("b.xlsx", "has the sheets 'Sheet', 'Old' and 'New'. Choose one with `sheet`"),
         ("{table: b.xlsx, sheet: Nwe}", "Did you mean 'New'?"),
         ("{table: b.xlsx, sheet: Sheet}", "has no cells in sheet Sheet"),
         ("{table: b.xlsx, sheet: [Old, New]}", "several sheets"),

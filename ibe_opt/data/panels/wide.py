@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ibe_opt.data import arrow
-from ibe_opt.data.headers import Columns, has_column, header_key, headers_for, resembles
+from ibe_opt.data.headers import Columns, has_column, header_key, headers_for, resembles, spellings
 from ibe_opt.data.opening import Opened
 from ibe_opt.data.times import is_date
 from ibe_opt.errors import InputError
@@ -16,7 +16,7 @@ from ibe_opt.errors import InputError
 # A stem, and a number or a date. No hyphen parts them, since `t-1` may come before `t0`.
 _HEADER = re.compile(r"(\D*?[^\W\d_]|)[\s_.]*(\d+(?:\.\d+)?|\d{4}\W?\w[\w./-]*)")
 _BESIDE_STATE = ("action", "reward", "cost", "terminated", "propensity")
-_FIRST_VISIT = re.compile(r"(?i)(^|[\W_])(baseline|base|bl|initial|start|entry)($|[\W_])")
+_FIRST_VISIT = re.compile(r"(?i)(^|[\W_])(baseline|bl|initial)($|[\W_])")
 
 
 def visit_columns(header: Sequence[str], columns: Columns) -> dict[str, dict[str, int]]:
@@ -47,18 +47,15 @@ def lengthened(opened: Opened, stems: dict[str, dict[str, int]], columns: Column
     times = list(dict.fromkeys(time for own in sorted(stems.values(), key=len, reverse=True) for time in own))
     repeated = {at for own in stems.values() for at in own.values()}
     fixed = [at for at in range(len(opened.header)) if at not in repeated]
-    for text in (opened.header[at] for at in fixed):
-        stem = _FIRST_VISIT.sub("", text)
-        if stem != text and header_key(stem) in ("", "state", *map(header_key, stems)):
-            raise InputError(
-                f"{opened.name}: the column {text!r} may be a visit, but its header has no time. Name it as the other "
-                f"visits are named, such as {opened.header[min(repeated)]!r}; or remove it."
-            )
+    _check_is_wide(opened, fixed, next((stem for stem in stems if names[stem] != stem), None), columns)
     header = [*(opened.header[at] for at in fixed), *(name or "state" for name in names.values())]
     is_dated = "time" in columns or any(resembles(name, "time") for name in names.values())
     has_ids = "id" in columns or has_column(header, "id", columns)
     added = ["time"] * (not is_dated) + ["id"] * (not has_ids)
-    sources = [*([at] * len(times) for at in fixed), *([own.get(time) for time in times] for own in stems.values())]
+    sources: list[Sequence[int | None]] = [
+        *([at] * len(times) for at in fixed),
+        *([own.get(time) for time in times] for own in stems.values()),
+    ]
 
     def fetch(wanted: Sequence[int], whole: bool) -> list[arrow.Column]:
         needed = {at for place in wanted if place < len(header) for at in sources[place] if at is not None}
@@ -83,6 +80,30 @@ def lengthened(opened: Opened, stems: dict[str, dict[str, int]], columns: Column
         return f"{opened.locate(row // len(times))} at time {times[row % len(times)]}"
 
     return replace(opened, header=header + added, fetch=fetch, locate=locate, nameless=()), not is_dated
+
+
+def _check_is_wide(opened: Opened, fixed: list[int], guessed: str | None, columns: Columns) -> None:
+    """Refuse a first visit that would be lost, and a long panel whose `x1` and `x2` were `guessed` to be its states."""
+    headers = [opened.header[at] for at in fixed]
+    states = {"", "state", header_key(guessed or ""), *spellings("state", columns)}
+    for text in headers:
+        if _FIRST_VISIT.search(text) and header_key(_FIRST_VISIT.sub("", text)) in states:
+            raise InputError(
+                f"{opened.name}: the column {text!r} may be a visit, but its header has no time. Name it as the other "
+                "visits are named, with 0 for its time; or remove it."
+            )
+    if not guessed or not any(headers):
+        return
+    is_long = any(resembles(text, name) for text in headers for name in ("time", "state"))
+    # With a row for each id, some column has no value twice.
+    if is_long or not (
+        has_column(headers, "id", columns)
+        or any(len(arrow.encoded(arrow.plain(cells))[1]) == len(cells) for cells in opened.fetch(fixed, False))
+    ):
+        raise InputError(
+            f"{opened.name} has no column `state`. If each row is a visit, name it with `columns: {{state: HEADER}}`. "
+            f"If each row is an id, with its states in the numbered columns, add `columns: {{state: {guessed}}}`."
+        )
 
 
 def _is_beside_state(stem: str, columns: Columns) -> bool:

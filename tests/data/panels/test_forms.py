@@ -94,6 +94,8 @@ def test_each_visit_of_a_wide_panel_may_have_its_own_date(tmp_path):
     ("panel", "expected"),
     [
         ("id,baseline,month3,month6\na,new,new,new", "'baseline' may be a visit"),
+        ("bus,date,wear,x1,x2\n7,2024-01-01,new,new,new", "If each row is a visit"),
+        ("bus,when,wear,x1,x2\n7,0,a,new,new\n7,1,a,new,new\n8,0,a,new,new", "`columns: {state: x}`"),
         ("id,t0,t3,t12\na,new,new,new", "`step: "),
         ("id,t1,t2\na,new,new\nb,new,wron", "p.csv, line 3 at time 2: `state` is 'wron'"),
     ],
