@@ -22,10 +22,6 @@ class Paired(NamedTuple):
     gains: Floats
     chances: Floats
 
-    def over(self, other: "Paired") -> Floats:
-        """The gain over another policy, in each draw."""
-        return difference(self.values, other.values)
-
 
 class Advantages:
     """`baseline` may be None, and then every gain is NaN. H is 1 without a horizon."""

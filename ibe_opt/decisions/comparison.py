@@ -218,7 +218,8 @@ def _ranked(rows: list[ComparedPolicy], sign: float) -> list[ComparedPolicy]:
     rows = [replace(row, competes=row.keeps_limits or not any_keeps) for row in rows]
     if rows[0].value.draws is None:
         return rows
-    chances = chances_best(sign * np.array([row.value.draws for row in rows]), [row.competes for row in rows])
+    values = intervals.spread_out(sign * np.array([row.value.draws for row in rows]))
+    chances = chances_best(values, [row.competes for row in rows])
     return [replace(row, chance_best=float(chance)) for row, chance in zip(rows, chances, strict=True)]
 
 

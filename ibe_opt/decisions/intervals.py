@@ -61,7 +61,18 @@ def expected_gain(gains: Floats, confidence: float) -> tuple[float, Interval, fl
     if not gains.any():
         return middle, ends, np.nan
     kept = 1 - _SELECTION / (1 + z**2)
-    return float(np.clip(kept * middle, *ends)), ends, float(ndtr(kept * _probit(gains)))
+    return float(np.clip(kept * middle, *ends)), ends, float(ndtr(kept * _probit(spread_out(gains))))
+
+
+def spread_out(draws: Floats) -> Floats:
+    """Finite draws, along the last axis, as wide as a gain's interval on its side towards 0.
+
+    A chance that is counted in these cannot be surer than the interval beside it.
+    """
+    if not np.isfinite(draws).all():
+        return draws
+    middle = np.median(draws, axis=-1, keepdims=True)
+    return np.asarray(middle + (_GAIN_WIDENING + _LEAN) * (draws - middle))
 
 
 def score(gains: Floats) -> float:
