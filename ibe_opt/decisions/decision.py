@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ibe_opt import planning
-from ibe_opt.decisions import intervals
+from ibe_opt.decisions import chains, intervals
 from ibe_opt.decisions.advantages import Advantages, Paired
 from ibe_opt.decisions.baseline import baseline_policy, differences, for_each_step, simplest
 from ibe_opt.decisions.caution import cautious_policy
@@ -33,8 +33,10 @@ from ibe_opt.planning.solve import Limits, checked_limits, limited_planner
 DEFAULT_CAUTION = 0.25
 # No charge need exceed this many times the values, and a larger one would cost the planner its digits.
 _HIGHEST_CHARGE = 1e3
-# In standard deviations for each unit of `caution`: the least gain that is worth a switch, and one that needs no charges.
+# In standard deviations for each unit of `caution`: the least gain worth a switch, and one that is clear.
 _WORTHWHILE, _CLEAR = 2.0, 7.0
+# The share of a clear gain that the charges may give up.
+_LITTLE = 0.01
 
 
 def decide(
@@ -119,23 +121,30 @@ def appraise(
 def _with_caution(
     boldest: planning.Plan, advantages: Advantages, caution: float, blocks: Blocks, options: dict[str, Any]
 ) -> tuple[planning.Plan, Paired]:
-    """The plain plan if its gain is clear; else the one whose changes are charged, if that pays; else the baseline."""
+    """The plan whose changes are charged; the plain one if that gives up a clear gain; the baseline if it is unsure."""
 
-    def planned(policy: Any) -> tuple[planning.Plan, Paired]:
+    def planned(policy: Any) -> planning.Plan:
         if np.array_equal(policy, boldest.policy):
-            return boldest, bold
+            return boldest
         plan = _as_plan(policy, planning.evaluate(mdp, policy, blocks, **options))
-        return replace(plan, notes=boldest.notes, immovable=boldest.immovable), advantages.paired(policy)
+        return replace(plan, notes=boldest.notes, immovable=boldest.immovable)
 
-    mdp, baseline, bold = boldest.mdp, advantages.baseline, advantages.paired(boldest.policy)
-    if intervals.score(bold.gains) > _CLEAR * caution:
+    mdp, baseline = boldest.mdp, advantages.baseline
+    downside, bold = advantages.downside(), advantages.paired(boldest.policy)
+    is_clear = intervals.score(bold.gains) > _CLEAR * caution
+    if is_clear and mdp.n_states > chains.LARGE:
+        # Over so many states the charges always give up part of a clear gain, and finding that out doubles the time.
         return boldest, bold
     sizes = np.abs(np.append(boldest.relative_values, mdp.expected_rewards))
-    highest = _HIGHEST_CHARGE * sizes.max(where=np.isfinite(sizes), initial=0.0)
-    charges = np.minimum(caution * advantages.downside(), highest)
-    plan, paired = planned(simplest(cautious_policy(mdp, blocks, baseline, charges, options)))
+    charges = np.minimum(caution * downside, _HIGHEST_CHARGE * sizes.max(where=np.isfinite(sizes), initial=0.0))
+    plan = planned(simplest(cautious_policy(mdp, blocks, baseline, charges, options)))
+    if is_clear and mdp.sign * (boldest.value - plan.value) > _LITTLE * intervals.center(bold.gains):
+        return boldest, bold
+    paired = bold if plan is boldest else advantages.paired(plan.policy)
     # A hedge is chosen for its worst case, and need not gain on average.
-    return (plan, paired) if blocks or intervals.score(paired.gains) > _WORTHWHILE * caution else planned(baseline)
+    if blocks or not paired.gains.any() or intervals.score(paired.gains) > _WORTHWHILE * caution:
+        return plan, paired
+    return planned(baseline), advantages.paired(baseline)
 
 
 def _as_plan(policy: Any, worth: planning.Evaluation | planning.Plan) -> planning.Plan:
