@@ -23,6 +23,7 @@ from ibe_opt.decisions.draws import Draws, check_fit
 from ibe_opt.decisions.intervals import Interval
 from ibe_opt.decisions.limits import drawn_outcomes, enough_draws, tightened_plan
 from ibe_opt.decisions.result import Decision
+from ibe_opt.decisions.valuation import difference
 from ibe_opt.errors import InputError, UnboundedError, check_confidence
 from ibe_opt.estimation import Estimate
 from ibe_opt.mdp import Support
@@ -141,6 +142,8 @@ def _with_caution(
     if is_clear and mdp.sign * (boldest.value - plan.value) > _LITTLE * intervals.center(bold.gains):
         return boldest, bold
     paired = bold if plan is boldest else advantages.paired(plan.policy)
+    if is_clear and intervals.score(difference(bold.values, paired.values)) > _CLEAR * caution:
+        return boldest, bold
     # A hedge is chosen for its worst case, and need not gain on average.
     if blocks or not paired.gains.any() or intervals.score(paired.gains) > _WORTHWHILE * caution:
         return plan, paired
