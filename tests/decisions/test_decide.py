@@ -75,7 +75,7 @@ def test_the_policy_is_the_best_of_all_once_changes_are_charged(baseline, ambigu
         return worth - (baseline * worth).sum(axis=1, keepdims=True)
 
     shortfalls = np.minimum([advantages(model) - advantages(fit.mdp) for model in fit.draws(10, None)], 0)
-    charges = np.sqrt(2 * (shortfalls**2).mean(axis=0))
+    charges = 0.5 * np.sqrt(2 * (shortfalls**2).mean(axis=0))
 
     def charged_value(rules):
         keeps = (np.array(rules) == baseline).all(axis=1, keepdims=True)
@@ -85,7 +85,7 @@ def test_the_policy_is_the_best_of_all_once_changes_are_charged(baseline, ambigu
         ).value
 
     best = max(map(charged_value, itertools.product(*([*np.eye(3), rule] for rule in baseline))))
-    policy = ibe.decide(fit, ambiguity, baseline, caution=1, draws=10).policy
+    policy = ibe.decide(fit, ambiguity, baseline, caution=0.5, draws=10).policy
     assert charged_value(policy if policy.ndim == 2 else np.eye(3)[policy]) == pytest.approx(best)
 
 
@@ -222,6 +222,17 @@ def test_a_weak_gain_is_marked_down_more_than_a_clear_one():
 
     # Waiting saves 1 on average.
     assert 0.4 < kept_share(3) < 0.7 and kept_share(0.1) == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(("spread", "switches"), [(0.05, True), (0.1, False)])
+def test_a_switch_must_gain_half_a_standard_deviation(spread, switches):
+    def kernel(chance):
+        return [[[0, 0.5, 0.5], [0, chance, 1 - chance]]] * 3
+
+    # The change gains 0.04, which outweighs its charge of a quarter of the spread either way.
+    source = ibe.MDP.from_arrays(kernel(0.54), np.broadcast_to([0.0, 1, 0], (3, 2, 3)), discount=0.9, terminal=[1, 2])
+    fit = with_draws(ibe.estimate(source, None), [kernel(0.54 + side) for side in (-spread, spread) * 5])
+    assert ibe.decide(fit, baseline=[0] * 3, draws=10).switches == switches
 
 
 def test_changes_that_pay_only_together_are_made_together():
