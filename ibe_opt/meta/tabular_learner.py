@@ -70,7 +70,7 @@ class TabularLearner(Learner):
     def _check_spaces(self, environment: Any) -> None:
         _, states, actions = self.policies.shape
         if isinstance(environment, MDP):
-            fits = environment.available.shape == (states, actions) and environment.available.all()
+            fits = environment.available.shape == (states, actions) and bool(environment.available.all())
         else:
             spaces = (getattr(environment, name, None) for name in ("observation_space", "action_space"))
             ranges = [(space.start, space.n) for space in spaces if isinstance(space, gymnasium.spaces.Discrete)]

@@ -11,7 +11,6 @@ import ibe_opt as ibe
 from ibe_opt.meta.grid import grid_task
 from ibe_opt.meta.neural.point_robot import Point
 from ibe_opt.meta.neural.tasks import GoalTask
-from ibe_opt.meta.saving import load_learner
 from ibe_opt.meta.settings import Grid
 from ibe_opt.meta.variation import SparseGoal
 
@@ -80,7 +79,7 @@ def saved(tmp_path_factory):
 
 @pytest.mark.parametrize(("goal", "task"), [(-0.45, 0), (0.35, 1)])
 def test_a_neural_learner_adapts_to_a_users_environment(saved, goal, task):
-    learner = load_learner(saved, "relabel", 0)
+    learner = ibe.load_learner(saved, "relabel", 0)
     policy = learner.adapt(Line(goal), 3)
     assert policy.task == task and earned(Line(goal), policy, 8) > 5 > earned(Line(-goal), policy, 8)
     assert policy.to_frame().iloc[-1].tolist() == [3, policy.returns[-1], task]
@@ -88,7 +87,7 @@ def test_a_neural_learner_adapts_to_a_users_environment(saved, goal, task):
 
 
 def test_a_policy_adapted_by_latent_keeps_the_goal_that_its_episodes_found(saved):
-    learner = load_learner(saved, "relabel", 0)
+    learner = ibe.load_learner(saved, "relabel", 0)
     policies = {goal: learner.adapt(Line(goal), 8, adaptation="latent") for goal in (-0.4, 0.4)}
     found = [goal for goal, policy in policies.items() if policy.returns.any()]
     assert found and all(policies[goal].task is None and earned(Line(goal), policies[goal], 8) > 5 for goal in found)
@@ -99,13 +98,13 @@ def test_a_neural_learner_tells_tasks_apart_by_their_dynamics_alone(tmp_path):
     study = {"tasks": {"family": "custom", "horizon": 8, "train": 2, "test": 0}, "training": training, "seeds": 1}
     study |= {"discount": 0.8, "epochs": 10, "methods": "no_transfer", "adaptation": "tasks"}
     ibe.run_meta(study, tmp_path, draw_task=lambda _: Line(0.4, gains.pop()), jobs=1)
-    learner = load_learner(tmp_path, "no_transfer", 0)
+    learner = ibe.load_learner(tmp_path, "no_transfer", 0)
     assert [learner.adapt(Line(0.4, gain), 1).task for gain in (0.22, -0.22)] == [0, 1]
 
 
 @pytest.mark.parametrize("task", [0, 1])
 def test_a_tabular_learner_adapts_to_an_environment_or_a_model(saved, task):
-    learner, goal = load_learner(saved, "planning", 0), GRID["goals"][task]
+    learner, goal = ibe.load_learner(saved, "planning", 0), GRID["goals"][task]
     model = grid_task(Grid(**GRID), goal, 0.8, np.random.default_rng(5))
     for policy in (learner.adapt(Room(goal), 3), learner.adapt(model, 3)):
         # The goal is three moves away, and a wall keeps the robot there.
@@ -127,21 +126,21 @@ def test_a_tabular_learner_adapts_to_an_environment_or_a_model(saved, task):
 )
 def test_what_does_not_fit_a_learner_is_refused(saved, method, environment, options, message):
     with pytest.raises(ibe.InputError, match=message):
-        load_learner(saved, method, 0).adapt(environment, **{"episodes": 1, **options})
+        ibe.load_learner(saved, method, 0).adapt(environment, **{"episodes": 1, **options})
 
 
 def test_a_policy_refuses_a_wrong_observation(saved):
     with pytest.raises(ibe.InputError, match="Give 1 finite numbers"):
-        load_learner(saved, "relabel", 0).adapt(Line(0), 1)([0, 0])
+        ibe.load_learner(saved, "relabel", 0).adapt(Line(0), 1)([0, 0])
     with pytest.raises(ibe.InputError, match="from 0 to 8"):
-        load_learner(saved, "planning", 0).adapt(Room([0, 2]), 1)(-1)
+        ibe.load_learner(saved, "planning", 0).adapt(Room([0, 2]), 1)(-1)
 
 
 def test_a_missing_learner_is_explained(saved):
     with pytest.raises(ibe.InputError, match=r"Did you mean 'learner_relabel_0\.npz'"):
-        load_learner(saved, "relabel", 1)
+        ibe.load_learner(saved, "relabel", 1)
     with pytest.raises(ibe.InputError, match=r"0\.1\.0 saved none"):
-        load_learner(Path(__file__).parents[1] / "output" / "made_by_0_1_0" / "meta", "relabel", 0)
+        ibe.load_learner(Path(__file__).parents[1] / "output" / "made_by_0_1_0" / "meta", "relabel", 0)
 
 
 def test_a_pickle_in_a_learner_never_runs(saved, tmp_path):
@@ -152,7 +151,7 @@ def test_a_pickle_in_a_learner_never_runs(saved, tmp_path):
     arrays = dict(np.load(saved / "learner_relabel_0.npz"))
     np.savez(tmp_path / "learner_relabel_0.npz", **arrays | {"latents": np.array([Touch()])})
     with pytest.raises(ibe.InputError, match="not a learner that can be read"):
-        load_learner(tmp_path, "relabel", 0)
+        ibe.load_learner(tmp_path, "relabel", 0)
     assert not (tmp_path / "ran").exists()
 
 
@@ -165,7 +164,7 @@ def test_a_damaged_learner_is_refused(saved, tmp_path, method):
         for damaged in ({}, {name: np.full(array.shape, np.nan)}, {name: np.repeat(array, 5, axis=-1)}):
             np.savez(path, **others, **damaged)
             with pytest.raises(ibe.InputError, match="not a learner that can be read"):
-                load_learner(tmp_path, method, 0)
+                ibe.load_learner(tmp_path, method, 0)
     path.write_bytes(whole.read_bytes()[:-100])
     with pytest.raises(ibe.InputError, match="not a learner that can be read"):
-        load_learner(tmp_path, method, 0)
+        ibe.load_learner(tmp_path, method, 0)

@@ -61,7 +61,8 @@ class Batches:
         rows = replay.own_steps(chosen, self._own_steps, rng).reshape(count, -1)
         own = self._columns(rows) | {"reward": replay.at(rows, "reward")}
         own["place"] = np.broadcast_to(np.repeat(np.arange(size), self._own_steps), rows.shape)
-        lengths, borrowed = np.zeros((count, 0), dtype=np.int64), {}
+        lengths: Ints = np.zeros((count, 0), dtype=np.int64)
+        borrowed: Columns = {}
         if self._transfer.method != "no_transfer":
             segments = replay.borrowed(chosen, training.transferred_segments, training.segment_steps, rng)
             lengths, borrowed = segments.layout.lengths.reshape(count, -1), self._borrowed(segments)

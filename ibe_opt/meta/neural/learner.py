@@ -1,7 +1,7 @@
 """A trained neural learner, and its two ways to adapt."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,7 +81,9 @@ class NeuralLearner(Learner):
             observed = spaces.observed(observation)
             if observed.shape != (spaces.observation_size,) or not np.isfinite(observed).all():
                 raise InputError(f"The observation is {observation!r}. Give {spaces.observation_size} finite numbers.")
-            return spaces.actions(np.tanh(self.agent.choices(self.agent.scale(observed[None]), latents).mean))[0]
+            # With scratch memory of its own, a call is safe beside other threads'.
+            agent = replace(self.agent, policy=replace(self.agent.policy))
+            return spaces.actions(np.tanh(agent.choices(agent.scale(observed[None]), latents).mean))[0]
 
         if followed is None:
             return AdaptedPolicy(act, returns[:, 0])

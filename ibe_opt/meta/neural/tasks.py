@@ -71,7 +71,7 @@ class Spaces:
         self.observation_size = gymnasium.spaces.flatdim(self._observations)
         self.action_size = gymnasium.spaces.flatdim(actions)
         # Discrete actions have no bounds.
-        bounds = [] if isinstance(actions, gymnasium.spaces.Discrete) else [self._actions.low, self._actions.high]
+        bounds = [actions.low, actions.high] if isinstance(actions, gymnasium.spaces.Box) else []
         self.action_bounds = np.array(bounds, dtype=np.float32).reshape(-1, self.action_size)
         for number, task in enumerate(tasks):
             size = gymnasium.spaces.flatdim(task.environment.observation_space)
