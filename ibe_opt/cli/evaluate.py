@@ -168,6 +168,8 @@ def _from_episodes(run: Run, policy: Floats, episodes: Path, given: dict[str, An
     notes = [*run.case_notes, *result.notes, *(truth.notes if truth else ())]
     if case.ambiguity:
         notes.append("Episodes give the plain value: `ambiguity` does not enter the estimate.")
+    if case.source.outcomes:
+        notes.append("Episodes give one value. For the `outcomes` and `limits`, evaluate without --episodes.")
     if run.scheduler is not None:
         notes.append("`scheduler` is not used with episodes.")
     if as_json:

@@ -94,7 +94,7 @@ def _occupancy_model(run: Run, pair: None) -> pyo.ConcreteModel:
     bounds = without_chances(run.case.limits)
     if any(given.get("chance") for given in run.case.limits.values()):
         for name, limit in run.chosen_plan.limits.items():
-            bounds[name] |= {limit.side: limit.tightened_to} if limit.side else {}
+            bounds[name] |= {} if limit.tightened_to is None else {limit.side: limit.tightened_to}
     return occupancy_model(run.mdp, limits=bounds)
 
 

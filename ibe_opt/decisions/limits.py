@@ -21,6 +21,7 @@ from ibe_opt.errors import InfeasibleError, InputError
 from ibe_opt.estimation import Estimate
 from ibe_opt.mdp import MDP
 from ibe_opt.parts.limits import SIDES
+from ibe_opt.parts.outcomes import weighted
 from ibe_opt.planning import Limit, Plan, Total
 
 if TYPE_CHECKING:
@@ -53,6 +54,13 @@ def drawn_outcomes(draws: Draws, plan: Plan, confidence: float) -> dict[str, Tot
         plan.outcomes.items(), measures, in_draws(draws, [plan.policy], measures)[0] if measures else (), strict=True
     )
     return {name: with_draws(total, measure, sample, confidence) for (name, total), measure, sample in found}
+
+
+def at_prices(fit: Estimate, limits: Mapping[str, Limit]) -> Estimate:
+    """The estimate with a reward that charges for the outcomes at a plan's prices, and so stands in for its limits."""
+    weights = {name: -SIDES[limit.side] * limit.price for name, limit in limits.items() if limit.side and limit.price}
+    rewards = weighted({"": fit.mdp.rewards, **fit.mdp.outcomes}, {"": 1.0, **weights})
+    return replace(fit, mdp=replace(fit.mdp, rewards=rewards))
 
 
 def enough_draws(fit: Estimate, count: Any, limits: Mapping[str, Limit]) -> Any:

@@ -44,7 +44,7 @@ class Limit:
     chance: float | None = None
     required_chance: float | None = None
     tightened_to: float | None = None
-    # The side to which `tightened_to` belongs.
+    # The side to which `price` and `tightened_to` belong.
     side: str | None = field(default=None, repr=False)
 
     @property

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ibe_opt as ibe
+from ibe_opt.decisions.limits import at_prices
 from ibe_opt.errors import InfeasibleError, InputError
 from tests.decisions.helpers import CRITERIA, dense_total, some_draws, with_draws, with_outcomes
 
@@ -94,3 +95,11 @@ def test_a_baseline_that_breaks_the_limit_is_pointed_out():
     decision = ibe.decide(fit, baseline=[2] * 6, limits={"cost": {"at_most": 15}}, draws=20)
     assert decision.gain < 0 and not decision.baseline_limits["cost"].kept
     assert "The baseline breaks the limit on `cost`" in decision.notes[0]
+
+
+def test_the_plan_within_limits_is_optimal_for_the_reward_that_stands_in_for_them():
+    fit, _ = machines(discount=0.9)
+    plan = ibe.plan(fit.mdp, limits={"cost": {"at_most": 15}})
+    priced = at_prices(fit, plan.limits).mdp
+    assert ibe.plan(priced).value == pytest.approx(plan.value - 15 * plan.limits["cost"].price)
+    assert ibe.evaluate(priced, plan).value == pytest.approx(ibe.plan(priced).value)

@@ -100,12 +100,13 @@ class Planner:
         else:
             raise self._unrealised(occupancy, optimum.value)
         gap = priced.value + optimum.prices @ bounds - mdp.sign * worth.value
-        error, notes = max(gap, 0.0) + priced.error_bound + worth.error_bound, worth.notes
+        # A gap below 0 is what the policy gains by exceeding a bound within rounding.
+        error, notes = float(abs(gap)) + priced.error_bound + worth.error_bound, worth.notes
         if not is_bound or gap > 10 * _ALLOWED * size + priced.error_bound + worth.error_bound:
             if not problem.must_end:
                 raise SolverError("The process mixes too slowly to prove the policy best. Use a lower `discount`.")
             # A policy that never ends may do better, so the LP's own optimum is all that there is to go by.
-            error, notes = max(shortfall, 0.0) + 2 * worth.error_bound, (*notes, _ENDING)
+            error, notes = abs(shortfall) + 2 * worth.error_bound, (*notes, _ENDING)
         if tolerance is not None and error > tolerance:
             raise SolverError(
                 f"Under `limits` the value is proven only to within {error:.2g}. Raise `tolerance` above that, or "
@@ -130,7 +131,7 @@ class Planner:
                 doubt = error
             failure = self._unattainable(replace(self.problem, bounds=bounds))
             row, unit = failure.row, self.problem.units[failure.row]
-            if not failure.best <= bounds[row] + _ROUNDED * unit:
+            if not failure.best <= bounds[row] + _ROUNDED * max(abs(bounds[row]), unit / 1000):
                 raise failure
             if doubt is not None and failure.best < bounds[row] - _ROUNDED * unit:
                 raise doubt
@@ -194,8 +195,8 @@ class Planner:
     def _result(self, worth: Plan | Evaluation, policy: Floats, prices: Floats) -> Plan:
         limits = {}
         for name, limit in self.limits.items():
-            price = max(price for price, row in zip(prices.tolist(), self.problem.rows, strict=True) if row[0] == name)
-            limits[name] = replace(limit.judged(worth.outcomes[name]), price=price + 0.0)
+            price, side = max((float(prices[self.problem.rows.index((name, side))]), side) for side in limit.bounds)
+            limits[name] = replace(limit.judged(worth.outcomes[name]), price=price + 0.0, side=side)
         shared = {field.name: getattr(worth, field.name) for field in fields(Evaluation)}
         return Plan(policy=policy, **shared | {"limits": limits})
 

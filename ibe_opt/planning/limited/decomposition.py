@@ -34,18 +34,30 @@ class Decomposition:
     def __init__(self, problem: Problem, plan: Callable[[MDP], Plan]) -> None:
         self._problem, self._plan = problem, plan
         first, totals = self._best(1 / problem.unit, 0 * problem.bounds)
-        # Of the objective and of each row. `_totals` has a column for each policy, in these units.
-        self._units = np.append(max(abs(totals[0]), problem.unit), problem.units)
-        self._policies, self._totals = [first], (totals / self._units)[:, None]
+        self._policies, self._found = [first], totals[:, None]
+
+    @property
+    def _units(self) -> Floats:
+        """Of the objective and of each row. The chance of a rare event is far below its reward."""
+        sizes, usual = np.abs(self._found[0]), self._problem.unit
+        return np.append(min(max(sizes[0], usual), sizes.max() or usual), self._problem.units)
+
+    @property
+    def _totals(self) -> Floats:
+        """A column for each policy, in those units."""
+        return self._found / self._units[:, None]
 
     def solve(self, bounds: Floats) -> Optimum | None:
         problem, bounds = self._problem, bounds / self._problem.units
         for weight in _WEIGHTS:
-            if (excess := self._improved(bounds, weight, True)[2]).sum() <= _EXCESS:
+            shares, _, excess = self._improved(bounds, weight, True)
+            if excess.sum() <= _EXCESS:
                 break
         else:
             return None
-        shares, prices, _ = self._improved(bounds + excess, 1.0, False)
+        # The master's tolerance may hide a last excess, which would leave no mixture at all.
+        reached = self._totals[1:] @ shares / shares.sum()
+        shares, prices, _ = self._improved(np.maximum(bounds, reached + _EXCESS / 100), 1.0, False)
         unit = float(self._units[0])
         value = float(self._totals[0] @ shares) * unit
         return Optimum(value, prices * unit / problem.units, partial(self._occupancy, shares))
@@ -58,11 +70,11 @@ class Decomposition:
                 if may_exceed and excess.sum() <= _EXCESS:
                     return shares, prices, excess
                 policy, totals = self._best(weight / self._units[0], prices / self._units[1:])
-                weights, totals = np.append(weight, -prices), totals / self._units
-                if weights @ totals <= (weights @ self._totals).max() + _GAP * (weight or 1.0):
+                weights = np.append(weight, -prices)
+                if weights @ (totals / self._units) <= (weights @ self._totals).max() + _GAP * (weight or 1.0):
                     return shares, prices, excess
                 self._policies.append(policy)
-                self._totals = np.column_stack([self._totals, totals])
+                self._found = np.column_stack([self._found, totals])
         raise SolverError(f"The limits' prices did not settle after {_MOST_POLICIES:,} policies. Use fewer `limits`.")
 
     def _master(self, bounds: Floats, weight: float, may_exceed: bool) -> tuple[Floats, Floats, Floats]:

@@ -67,7 +67,7 @@ class Problem:
     def units(self) -> Floats:
         """(K,): what counts as large in each row, since the solvers' tolerances are absolute."""
         usual = np.array(list(map(_usual, self.costs)))
-        return np.where(self.bounds == 0, usual, np.maximum(np.abs(self.bounds), 1e-9 * usual))
+        return np.where(self.bounds == 0, usual, np.maximum(np.abs(self.bounds), 1e-5 * usual))
 
     @cached_property
     def unit(self) -> float:
