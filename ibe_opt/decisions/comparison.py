@@ -55,6 +55,8 @@ def compare(
 ) -> Comparison:
     """Each policy's value and outcomes, its differences from the first, and the chance that it is best.
 
+    Options that are not listed here are those of `evaluate`.
+
     Parameters
     ----------
     fit
@@ -75,8 +77,6 @@ def compare(
         Adds each policy's `robust_value`. Every other figure is the plain one.
     confidence, seed, draws
         As for `decide`.
-
-    The other options are those of `evaluate`.
     """
     check_confidence(confidence)
     mdp, models = model_and_draws(fit, draws, seed)
