@@ -15,6 +15,7 @@ from ibe_opt.meta.settings import Grid
 from ibe_opt.meta.variation import SparseGoal
 
 GRID = {"family": "grid", "size": 3, "start": [1, 0], "goals": [[0, 2], [2, 2]], "radius": 0.5, "train": 2, "test": 0}
+GRID |= {"slip": 0, "stall": 0, "wind": 0}
 
 
 class Line(Point):
@@ -31,7 +32,7 @@ class Line(Point):
 
 
 class Room(gymnasium.Env):
-    """The 3×3 grid without mishaps."""
+    """The 3×3 grid, as a user would write it."""
 
     observation_space, action_space = Discrete(9), Discrete(4)
 
@@ -63,7 +64,8 @@ def saved(tmp_path_factory):
     """A tabular learner of `planning`, and a neural one of `relabel` whose task 0 lies to the left."""
     folder, goals = tmp_path_factory.mktemp("learners"), [0.4, -0.4]
     study = {"seeds": 1, "discount": 0.8, "epochs": 8}
-    ibe.run_meta({**study, "tasks": GRID, "methods": "planning", "epochs": 15}, folder / "grid", jobs=1)
+    grid = {"tasks": GRID, "methods": "planning", "epochs": 15, "training": {"exploration": 1}}
+    ibe.run_meta(study | grid, folder / "grid", jobs=1)
     training = {"updates": 40, "hidden": [32, 32], "learning_rate": 0.01, "target_rate": 0.1}
     ibe.run_meta(
         {**study, "tasks": {"family": "custom", "horizon": 8, "train": 2, "test": 0}, "training": training},
