@@ -60,16 +60,16 @@ def main() -> None:
             ends = list(range(states - 1, 0, -500)) if criterion == "discount 1" else None
             mdp = ibe.MDP.from_arrays(kernel, costs=costs, outcomes=outcomes, terminal=ends, **options)
             limits = {key: {"at_most": 0.95 * total.value} for key, total in timed(mdp)[0].outcomes.items()}
-            start = time.process_time()
+            line = f"{name:7}{criterion:15}"
             try:
                 plan, seconds = timed(mdp, limits=limits, solver="fast")
+                line += f"{seconds:6.1f} s, proven to {plan.error_bound / plan.value:.0e}"
+                if given.whole:
+                    line += "; HiGHS"
+                    whole, longer = timed(mdp, limits=limits, solver="highs")
+                    line += f" takes {longer / seconds:.1f} times, off by {abs(whole.value / plan.value - 1):.0e}"
             except InfeasibleError as error:
-                print(f"{name:7}{criterion:15}{time.process_time() - start:6.1f} s, refused: {error}", flush=True)
-                continue
-            line = f"{name:7}{criterion:15}{seconds:6.1f} s, proven to {plan.error_bound / plan.value:.0e}"
-            if given.whole:
-                whole, longer = timed(mdp, limits=limits, solver="highs")
-                line += f"; HiGHS takes {longer / seconds:.1f} times, off by {abs(whole.value / plan.value - 1):.0e}"
+                line += f" refuses: {error}"
             print(line, flush=True)
 
 

@@ -305,7 +305,8 @@ class Builder(Stages):
         also = truth.kernel if truth is not None and self.oracle else None
         parsed = self.frame if self.objective else self._rewarded(self.frame, log, also)
         source = self._model(parsed, log and log.counts, also)
-        if source.objective and (parsed.rewards is not None or (log and log.rewards and not self.keys.target.simulate)):
+        is_logged = log and log.rewards and self.keys.target and not self.keys.target.simulate
+        if source.objective and (parsed.rewards is not None or is_logged):
             self.inputs.notes.append("`objective` replaces the rewards or costs that the source or the log states.")
         if source.outcomes and source.rewards.are_absent and source.n_actions > 1:
             example = f"objective: {{{next(iter(source.outcomes))}: -1}}"

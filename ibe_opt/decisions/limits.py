@@ -152,7 +152,7 @@ def _excess(limit: Limit | None, side: str, sample: Any) -> tuple[float, float]:
     misses = {each: SIDES[each] * (sample - bound) for each, bound in limit.bounds.items()}
     allowed = _allowed_misses(limit.required_chance, len(sample))
     # Where both sides are missed, they share what is allowed.
-    allowed -= min(sum(np.count_nonzero(misses[each] > 0) for each in misses if each != side), (allowed + 1) // 2)
+    allowed -= min(sum(int((misses[each] > 0).sum()) for each in misses if each != side), (allowed + 1) // 2)
     finite = sample[np.isfinite(sample)]
     return float(np.sort(misses[side])[-1 - allowed]), _CLOSE * float(finite.std() if finite.size else 0.0)
 

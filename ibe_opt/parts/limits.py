@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ibe_opt.arrays import Floats
 from ibe_opt.errors import InputError, check_choice
 from ibe_opt.parts.outcomes import Total, check_outcome, is_number
 
@@ -15,6 +16,8 @@ from ibe_opt.parts.outcomes import Total, check_outcome, is_number
 SIDES = {"at_most": 1.0, "at_least": -1.0}
 # A total that misses a bound by this share of it differs by numerical error.
 _NOISE = 1e-6
+# The same for a bound of 0, as a share of the outcome's size.
+_NEAR_ZERO = 2e-9
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Limit:
     tightened_to: float | None = None
     # The side to which `price` and `tightened_to` belong.
     side: str | None = field(default=None, repr=False)
+    # The outcome's usual size in one step, which says what is near a bound of 0.
+    size: float = field(default=0.0, repr=False)
 
     @property
     def bounds(self) -> dict[str, float]:
@@ -54,7 +59,8 @@ class Limit:
 
     def holds(self, totals: Any, error: float = 0.0) -> Any:
         """Whether each of some totals, which may be off by `error`, keeps the limit."""
-        misses = (SIDES[side] * (totals - bound) - _NOISE * abs(bound) for side, bound in self.bounds.items())
+        noise = {side: _NOISE * abs(bound) or _NEAR_ZERO * self.size for side, bound in self.bounds.items()}
+        misses = (SIDES[side] * (totals - bound) - noise[side] for side, bound in self.bounds.items())
         return np.all([miss <= error for miss in misses], axis=0)
 
     def judged(self, total: Total) -> Limit:
@@ -64,7 +70,7 @@ class Limit:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, as in the JSON."""
-        return {key: value for key, value in asdict(self).items() if key != "side"}
+        return {key: value for key, value in asdict(self).items() if key not in ("side", "size")}
 
 
 def as_limits(limits: Any, outcomes: Collection[str]) -> dict[str, Limit]:
@@ -88,6 +94,11 @@ def as_limits(limits: Any, outcomes: Collection[str]) -> dict[str, Limit]:
             raise InputError(f"`limits.{name}` has `at_least` above `at_most`, which no total keeps. Correct one.")
         checked[name] = Limit(required_chance=stated.pop("chance", None), **stated)
     return checked
+
+
+def usual_size(values: Floats) -> float:
+    """The median size of those that are not 0, which a few huge penalties do not move."""
+    return float(np.median(np.abs(values[values != 0]))) if values.any() else 1.0
 
 
 def without_chances(limits: Mapping[str, Any] | None) -> dict[str, Any]:

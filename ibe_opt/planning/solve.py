@@ -16,7 +16,7 @@ import numpy as np
 from ibe_opt.arrays import Bools
 from ibe_opt.errors import InputError, UnboundedError
 from ibe_opt.mdp import MDP, Support, check_mdp
-from ibe_opt.parts.limits import Limit, as_limits
+from ibe_opt.parts.limits import Limit, as_limits, usual_size
 from ibe_opt.parts.outcomes import Total
 from ibe_opt.planning.accuracy import check_tolerance
 from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, PLANNERS, Solvers, choose_nature
@@ -131,7 +131,8 @@ def checked_limits(mdp: MDP, limits: Limits, ambiguity: Any = ()) -> dict[str, L
     check_mdp("mdp", mdp)
     if (checked := as_limits(limits, mdp.outcomes)) and ambiguity:
         raise InputError("`limits` cannot stand beside `ambiguity`. To hedge a limit, give it a `chance`.")
-    return checked
+    sizes = {name: usual_size(mdp.with_outcome(name).expected_rewards) for name in checked}
+    return {name: replace(limit, size=sizes[name]) for name, limit in checked.items()}
 
 
 def limited_planner(

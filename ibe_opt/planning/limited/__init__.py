@@ -88,7 +88,7 @@ class Planner:
         priced, is_bound = problem.priced(
             partial(self._tools.plan, tolerance=tolerance and tolerance / 4), 1.0, optimum.prices
         )
-        size = max(abs(optimum.value), optimum.prices @ np.abs(bounds), problem.unit)
+        size = max(abs(optimum.value), float(optimum.prices @ np.abs(bounds)), problem.unit)
         occupancy = _cleaned(optimum.occupancy())
         for policy in self._policies(occupancy, priced, bounds):
             # Classes that almost never lead to each other have no mean that can be proven.
@@ -198,7 +198,7 @@ class Planner:
             price, side = max((float(prices[self.problem.rows.index((name, side))]), side) for side in limit.bounds)
             limits[name] = replace(limit.judged(worth.outcomes[name]), price=price + 0.0, side=side)
         shared = {field.name: getattr(worth, field.name) for field in fields(Evaluation)}
-        return Plan(policy=policy, **shared | {"limits": limits})
+        return replace(Plan(policy=policy, **shared), limits=limits)
 
 
 class _Solvers:
@@ -233,8 +233,12 @@ class _Solvers:
             except (Unsuited, SolverError) as obstacle:
                 if len(self._names) == 1:
                     raise type(obstacle)(f"Solver `{self.name}` failed under `limits`. {obstacle}") from obstacle
-                del self._names[0]
-                vars(self).pop("current", None)
+            except InfeasibleError as refusal:
+                # HiGHS rounds away flows that may be all that links two recurrent classes.
+                if isinstance(refusal, Unattainable) or self.name != "highs" or len(self._names) == 1:
+                    raise
+            del self._names[0]
+            vars(self).pop("current", None)
 
     def optimum(self) -> Optimum | None:
         found: Optimum | None = self.attempt(lambda: self.current.solve(self._problem.bounds))

@@ -18,7 +18,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.errors import SolverError, UnboundedError
 from ibe_opt.mdp import MDP
-from ibe_opt.parts.limits import SIDES, Limit
+from ibe_opt.parts.limits import SIDES, Limit, usual_size
 from ibe_opt.parts.rewards import Rewards
 from ibe_opt.planning.moves import Moves, distances_to, end_components
 from ibe_opt.planning.results import Plan
@@ -66,13 +66,13 @@ class Problem:
     @cached_property
     def units(self) -> Floats:
         """(K,): what counts as large in each row, since the solvers' tolerances are absolute."""
-        usual = np.array(list(map(_usual, self.costs)))
+        usual = np.array(list(map(usual_size, self.costs)))
         return np.where(self.bounds == 0, usual, np.maximum(np.abs(self.bounds), 1e-5 * usual))
 
     @cached_property
     def unit(self) -> float:
         """The same for the objective."""
-        return _usual(self.mdp.expected_rewards)
+        return usual_size(self.mdp.expected_rewards)
 
     def rewarded(self, rewards: Floats) -> MDP:
         """The model with other rewards by pair."""
@@ -125,8 +125,3 @@ class Problem:
 def _moves(mdp: MDP) -> Moves:
     owners, possible = np.arange(len(mdp.active)) // mdp.n_actions, entries.selected(mdp.kernel, mdp.kernel.data > 0)
     return Moves(owners, possible, mdp.expected_rewards, mdp.active)
-
-
-def _usual(values: Floats) -> float:
-    """The median size of those that are not 0, which a few huge penalties do not move."""
-    return float(np.median(np.abs(values[values != 0]))) if values.any() else 1.0

@@ -73,6 +73,6 @@ def refusal(problem: Problem, shares: Floats, value: float) -> InfeasibleError:
 
 def _means(problem: Problem, shares: Floats, states: Ints, classes: Ints) -> tuple[Floats, Floats]:
     """Each class's share of the long run, and (1 + K, classes) its means of the objective and of the rows."""
-    masses = np.bincount(classes, shares[states].sum(axis=1))
+    masses = np.bincount(classes, shares[states].sum(axis=1)).astype(np.float64)
     by_pair = np.vstack([problem.mdp.expected_rewards, problem.costs]).reshape(-1, *shares.shape)
     return masses, np.array([np.bincount(classes, row[states]) for row in (by_pair * shares).sum(axis=2)]) / masses
