@@ -88,6 +88,13 @@ class Series:
         return ~among(self.before, len(self.state))
 
 
+def is_covariate(flag: Flag, state: Ints, before: Ints, after: Ints) -> bool:
+    """Whether some of a panel's moves are enough to show that `ends_panel` is false for all of it."""
+    leaving = flag.rows[before]
+    is_inside = np.isin(after[leaving], before).any()
+    return bool(not flag.is_named and is_inside and distinct(state[after[leaving]]) > 1)
+
+
 def ends_panel(flag: Flag, series: Series) -> bool:
     """The flag may stand on an id's last row, on the row that leads there, or on rows after which the id restarts."""
     last, leaving = series.last, flag.rows[series.before]

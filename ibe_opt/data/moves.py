@@ -92,7 +92,9 @@ def distinct(codes: Ints) -> int:
 
 
 def among(codes: Ints, size: int) -> Bools:
-    return np.bincount(codes, minlength=size) > 0
+    found = np.zeros(max(size, int(codes.max(initial=-1)) + 1), dtype=bool)
+    found[codes] = True
+    return found
 
 
 def determines(codes: Ints, flag: Bools) -> bool:

@@ -194,7 +194,7 @@ class Table:
     def encode(self, *columns: str) -> None:
         """Prepare several columns for `coded` side by side."""
         if len(self) >= _THREADED_ROWS:
-            with ThreadPoolExecutor(pa.cpu_count() + 1) as pool:
+            with ThreadPoolExecutor(pa.cpu_count()) as pool:
                 list(pool.map(self.coded, columns))
 
     def looked_at(self, keys: Sequence[str]) -> Table:

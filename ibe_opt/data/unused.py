@@ -12,7 +12,7 @@ from ibe_opt.arrays import Floats, Ints
 from ibe_opt.data import arrow, end_flags, moves, resets
 from ibe_opt.data.action_columns import MOST_MOVES, may_be_actions
 from ibe_opt.data.count_columns import possible_counts, totals_by_pair
-from ibe_opt.data.end_flags import CUT_SHORT, Flag, Series
+from ibe_opt.data.end_flags import CUT_SHORT, Flag, Series, is_covariate
 from ibe_opt.data.headers import resembles
 from ibe_opt.data.moves import Moves, among, distinct
 from ibe_opt.data.numbers import is_number
@@ -94,12 +94,24 @@ def check_panel(table: Table, before: Ints, after: Ints) -> None:
         )
         table.refuse("terminated", ended & series.last & series.goes_on[series.state], advice)
     elif spare is not None and spare.headers and "terminated" in spare.undecided and len(before):
-        keys = _two_valued(spare.read(["state", *spare.headers], False), spare)
-        if keys := [key for key in keys if not CUT_SHORT.search(spare.headers[key])]:
-            cells, series = table.looked_at(keys), _series(table, before, after)
-            for flag in (flag for key in keys for flag in _flags(cells, key, spare.headers[key])):
-                if end_flags.ends_panel(flag, series):
-                    raise _flag_error(cells, flag)
+        if not (keys := _possible_ends(table, spare, before, after)):
+            return
+        cells, series = table.looked_at(keys), _series(table, before, after)
+        for flag in (flag for key in keys for flag in _flags(cells, key, spare.headers[key])):
+            if end_flags.ends_panel(flag, series):
+                raise _flag_error(cells, flag)
+
+
+def _possible_ends(table: Table, spare: Spare, before: Ints, after: Ints) -> list[str]:
+    """The flags that a panel's first rows do not clear, which saves reading the others again."""
+    sample = spare.read_all(list(spare.headers), False)
+    records = np.arange(min(len(table), len(sample))) if table.records is None else table.records
+    size = int(np.searchsorted(records, len(sample)))
+    sample, early = sample.select(records[:size]), (before < size) & (after < size)
+    moved = moves.values(table.only("state").select(np.arange(size)), "state"), before[early], after[early]
+    keys = [key for key in _two_valued(sample, spare) if not CUT_SHORT.search(spare.headers[key])]
+    flags = {key: _flags(sample, key, spare.headers[key]) for key in keys}
+    return [key for key, own in flags.items() if len(own) < 2 or not all(is_covariate(flag, *moved) for flag in own)]
 
 
 def check_series(table: Table) -> None:
