@@ -184,8 +184,13 @@ class Body:
 
     def _parsed(self, text: Bytes | bytes, wanted: Sequence[int], width: int, quoted: bool) -> list[arrow.Column]:
         names, types = list(map(str, range(width))), {str(at): pa.string() for at in wanted}
+        buffer = pa.py_buffer(text)
+        if len(text) < _HEAD_BYTES:
+            # Arrow's threads may let go of it after a short program has ended, when a buffer of Python's is unsafe.
+            buffer = pa.allocate_buffer(len(text))
+            pa.FixedSizeBufferWriter(buffer).write(text)
         return arrow_csv.read_csv(
-            pa.BufferReader(pa.py_buffer(text)),
+            pa.BufferReader(buffer),
             arrow_csv.ReadOptions(column_names=names, block_size=max(1 << 20, self.width << 12)),
             arrow_csv.ParseOptions(
                 delimiter=self.delimiter, quote_char=quoted and '"', newlines_in_values=quoted, ignore_empty_lines=False

@@ -132,7 +132,7 @@ class Table:
     _coded: dict[str, Coded] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
-        return len(next(iter(self.cells.values()))) if self.records is None else len(self.records)
+        return len(next(iter(self.cells.values()), ())) if self.records is None else len(self.records)
 
     def __contains__(self, column: object) -> bool:
         return column in self.cells

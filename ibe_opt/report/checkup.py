@@ -33,6 +33,8 @@ class Checkup:
             if run.ambiguity:
                 # One answer of nature's shows a set that is empty, not linear, or beyond the chosen solver.
                 planning.worst_case(mdp, np.zeros(mdp.n_states), run.ambiguity, **run.planning_options)
+            if run.case.limits:
+                run.limited_plan(mdp)
         except InputError as error:
             problems += error.problems
         return cls(run, problems, [*notes, *run.contradictions.notes])

@@ -43,3 +43,12 @@ def test_a_case_without_a_target_has_no_coverage(tmp_path):
     path = gamble(tmp_path, target=None)
     assert line_of(run("check", path).stdout, "Log") == "no target"
     assert run_json("check", path)["coverage"] is None
+
+
+def test_a_limit_that_cannot_be_met_and_an_empty_table_of_outcomes_are_mistakes(tmp_path):
+    write_csv(tmp_path / "o.csv", "action,effort", [("safe", 2), ("risky", 3)])
+    for most, status in ((2.5, 0), (1, 2)):
+        path = gamble(tmp_path, outcomes="o.csv", limits={"effort": {"at_most": most}})
+        assert ("effort" in "".join(run_json("check", path, status=status)["problems"])) == bool(status)
+    (tmp_path / "o.csv").write_text("")
+    assert "no column of numbers" in run_json("check", path, status=2)["problems"][0]
