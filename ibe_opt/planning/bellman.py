@@ -215,7 +215,7 @@ class Optimising(Operator):
         nature, mdp = self.nature, self.nature.mdp
         if type(nature) is not Plain or len(nature.mass) > _FEW_ENTRIES:
             return False
-        model = (nature.indptr, nature.indices, nature.mass, nature.rewards, mdp.terminal)
+        model = (nature.indptr, nature.indices, nature.rewards, mdp.terminal)
         listed, work = (self._pairs, self._ends, self._worth, self._due), np.empty((2, len(self.values)))
         settings = (
             float(self.discount),
@@ -226,7 +226,7 @@ class Optimising(Operator):
             self.is_centred,
         )
         self._drift, self.size, taken = run_ahead(
-            model, listed, self.values, sweep.residual, self._chosen, self._leading, work, *settings
+            model, nature.mass, listed, self.values, sweep.residual, self._chosen, self._leading, work, *settings
         )
         self.shift += taken
         return True

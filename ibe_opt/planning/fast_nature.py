@@ -11,6 +11,7 @@ from ibe_opt.models import box, parameters
 from ibe_opt.models.blocks import DensityRatio
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.planning.nature import ROUNDING, Nature, Rows, covered
+from ibe_opt.solvers.fast.compiling import SMALL
 from ibe_opt.solvers.fast.planning import rows as kernels
 from ibe_opt.solvers.fast.planning import short_rows
 from ibe_opt.solvers.fast.threads import in_threads
@@ -170,7 +171,7 @@ class Ball(Knapsack):
         # At discount 1 it matters which of two equal successors gives its mass, as one may be an exit.
         is_endless = mdp.discount == 1 and mdp.horizon is None
         self._is_short = short_rows.SHORTEST <= self._longest <= short_rows.LONGEST and not (
-            self.reaches_all or self._ranks_states or is_endless
+            self.reaches_all or self._ranks_states or is_endless or len(self.mass) <= SMALL
         )
 
     def face(self, values: Floats, discount: float) -> None:

@@ -17,9 +17,9 @@ def test_help_loads_every_command_and_no_numerical_library():
     assert not loaded & {"numpy", "scipy", "pyomo", "pandas", "pyarrow", "pydantic", "rich"}
 
 
-def test_a_fast_run_loads_no_pyomo_pandas_or_matplotlib(tmp_path):
+def test_a_small_run_loads_no_numba_pyomo_pandas_or_matplotlib(tmp_path):
     loaded = loaded_by("solve", gamble(tmp_path, method="pooled", confidence=0.95, **BOUND, **ROBUST))
-    assert "numba" in loaded
+    assert "ibe_opt.solvers.fast.certificate" in loaded and "numba" not in loaded
     assert not loaded & {"pyomo", "highspy", "cyipopt", "pandas", "matplotlib", "networkx", "gymnasium", "jinja2"}
 
 

@@ -1,5 +1,6 @@
 """Where compiled kernels are kept. They are run as they are found, so nobody else may be able to write there."""
 
+import logging
 import os
 import stat
 import tempfile
@@ -10,6 +11,26 @@ from pathlib import Path
 from typing import Any
 
 from numba import config, njit
+from numba.core import event
+
+_NOT_KEPT = "to keep them, set NUMBA_CACHE_DIR to a folder that only you can write"
+
+
+class _CompilationNotice(event.Listener):
+    said = False
+
+    def on_start(self, happening: event.Event) -> None:
+        kernel = happening.data["dispatcher"]
+        if not self.said and kernel.py_func.__module__.startswith(__package__):
+            self.said = True
+            later = "later runs skip this" if kernel.stats.cache_path else _NOT_KEPT
+            logging.getLogger("ibe_opt").info("Compiling the fast solvers that this run uses; %s.", later)
+
+    def on_end(self, happening: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationNotice())
 
 
 def cached_njit(function: Callable[..., Any], **options: Any) -> Any:

@@ -5,13 +5,13 @@ prefix bounds it from below. Each prefix takes the least of the caps that the en
 groups, a total-variation ball, and its own count give.
 """
 
-from math import exp, log
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.solvers.fast.compiling import kernels, steps
+from ibe_opt.solvers.fast.compiling import kernels, sized_by, steps
 
 
 class Caps(NamedTuple):
@@ -42,6 +42,7 @@ class Caps(NamedTuple):
     n_outcomes: Floats
 
 
+@sized_by("outcomes")
 @kernels()
 def worst_rows(caps: Caps, rows: Ints, outcomes: Floats, order: Ints, masses: Floats, means: Floats) -> int:
     """Fill `masses` and `means` in `rows`. Returns one whose caps total less than 1, or −1.
@@ -76,7 +77,7 @@ def worst_rows(caps: Caps, rows: Ints, outcomes: Floats, order: Ints, masses: Fl
                 count += counts[entry]
                 size += 1
                 if 2 * size <= n_outcomes[row]:
-                    allowed += log((n_outcomes[row] - size + 1) / size)
+                    allowed += math.log((n_outcomes[row] - size + 1) / size)
             if count < samples[row] and cap > placed:
                 cap = _within_divergence(count / samples[row], cap, allowed / samples[row])
             if place == last - 1:
@@ -90,6 +91,7 @@ def worst_rows(caps: Caps, rows: Ints, outcomes: Floats, order: Ints, masses: Fl
     return short
 
 
+@sized_by("indices")
 @kernels()
 def first_outside(indptr: Ints, indices: Ints, candidates: Ints) -> Ints:
     """For each row, the first of `candidates` that it does not store; the last if it stores them all."""
@@ -113,22 +115,22 @@ def first_outside(indptr: Ints, indices: Ints, candidates: Ints) -> Ints:
 def _within_divergence(frequency: float, cap: float, divergence: float) -> float:
     """The greatest mass up to `cap` with KL(frequency ‖ mass) ≤ `divergence`."""
     # χ² is at least KL, and needs no logarithm.
-    if cap <= frequency or (cap - frequency) ** 2 <= divergence * cap * (1 - cap):
+    if cap <= frequency or np.square(cap - frequency) <= divergence * cap * (1 - cap):
         return cap
     rest = 1 - frequency
-    target = divergence - rest * log(rest) - (frequency * log(frequency) if frequency > 0 else 0.0)
+    target = divergence - rest * math.log(rest) - (frequency * math.log(frequency) if frequency > 0 else 0.0)
     # In t = −log(1 − mass) the divergence is convex, so Newton's steps from above stay above.
-    t = min(target / rest, -log(1 - cap)) if cap < 1 else target / rest
+    t = min(target / rest, -math.log(1 - cap)) if cap < 1 else target / rest
     for _ in range(50):
-        mass = 1 - exp(-t)
-        excess = rest * t - frequency * log(mass) - target
+        mass = 1 - math.exp(-t)
+        excess = rest * t - frequency * math.log(mass) - target
         if excess <= 1e-14 * (1 + target):
             return min(mass, cap)
         t -= excess / (1 - frequency / mass)
-    return min(1 - exp(-t), cap)
+    return min(1 - math.exp(-t), cap)
 
 
-@kernels()
+@steps()
 def _sort(order: Ints, keys: Floats, first: int, last: int) -> None:
     """Shell sort, which is quick on short rows and on those nearly in order."""
     gap = 1

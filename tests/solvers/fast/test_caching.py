@@ -35,7 +35,7 @@ def machine(tmp_path, monkeypatch):
 
 
 def kernel_of(machine):
-    return runpy.run_path(str(machine / "package/kernel.py"))["double"]
+    return runpy.run_path(str(machine / "package/kernel.py"))["double"].form("fastmath")
 
 
 def test_a_private_temporary_folder_serves_later_runs(machine):
@@ -79,7 +79,7 @@ def test_a_read_only_install_plans_and_draws(machine):
     package = shutil.copytree(ROOT / "ibe_opt", machine / "ibe_opt", ignore=shutil.ignore_patterns("__pycache__"))
     for module in list(package.rglob("__init__.py")):
         module.with_name("__pycache__").touch()
-    case = chain(machine, target=None, truth="source.csv").name
+    case = chain(machine, target=None, truth="source.csv", ambiguity=[{"chi_square": {"radius": 0}}]).name
     path = write_experiment(machine, case=case, methods="source", samples=1, seeds=1, figures="value")
     bare = {key: value for key, value in os.environ.items() if not key.startswith(("XDG_", "NUMBA_", "MPL"))}
     done = run_apart("experiment", path, "--out", "out", cwd=machine, env=bare | {"TMPDIR": str(machine / "tmp")})

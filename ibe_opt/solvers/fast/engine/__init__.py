@@ -8,8 +8,8 @@ from ibe_opt.arrays import Floats, Ints
 from ibe_opt.solvers.compiler.atoms import NotShownConvex
 from ibe_opt.solvers.fast.engine import interior_point
 from ibe_opt.solvers.fast.engine.standard_form import StandardForm, TooDense
-from ibe_opt.solvers.fast.engine.vectors import WIDTH
 from ibe_opt.solvers.fast.estimation.rows import SOLVED, in_batches
+from ibe_opt.solvers.fast.intrinsics import WIDTH
 
 __all__ = ["NotShownConvex", "StandardForm", "TooDense", "minimise"]
 

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from ibe_opt.arrays import Ints
 from ibe_opt.solvers.fast.compiling import kernels, steps
 from ibe_opt.solvers.fast.engine.structure import Structure, Work
-from ibe_opt.solvers.fast.engine.vectors import where
+from ibe_opt.solvers.fast.intrinsics import where
 
 # A pivot that has lost all but this share of its diagonal belongs to a row that the others imply.
 _DEPENDENT = 1e-15

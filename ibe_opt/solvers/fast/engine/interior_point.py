@@ -16,10 +16,17 @@ import numpy as np
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.solvers.compiler.atoms import ENTROPY, EVEN_POWER, LOGARITHM, POWER, SQUARE
 from ibe_opt.solvers.fast.compiling import kernels, steps
-from ibe_opt.solvers.fast.engine import starting
 from ibe_opt.solvers.fast.engine.cholesky import factorise, substitute
+from ibe_opt.solvers.fast.engine.starting import (
+    find_scales,
+    gather_bounds,
+    start_columns,
+    start_sides,
+    start_slacks,
+    tighten,
+)
 from ibe_opt.solvers.fast.engine.structure import Structure, Work
-from ibe_opt.solvers.fast.engine.vectors import (
+from ibe_opt.solvers.fast.intrinsics import (
     WIDTH,
     exp,
     in_any_lane,
@@ -118,17 +125,17 @@ def _minimise(s: Structure, w: Work, slot: Ints, tolerance: float, damping: floa
     """Leaves each lane's best iterate in `best`, and returns its gap."""
     for atom in range(len(s.atom_kinds)):
         w.matrix[s.atom_entries[atom]] = 0.0
-    starting.gather_bounds(s, w)
-    starting.find_scales(s, w)
-    starting.tighten(s, w)
-    starting.start_columns(s, w)
+    gather_bounds(s, w)
+    find_scales(s, w)
+    tighten(s, w)
+    start_columns(s, w)
     best, best_gap, idle, was_short, count = spread(np.inf), spread(np.inf), spread(0.0), spread(0.0), spread(1.0)
     near, settled = max(_NEAR, 100 * tolerance), max(_TIES_SETTLED, 1000 * tolerance)
     for iteration in range(-1, min(_ITERATIONS + len(s.column_starts) // _COLUMNS_AN_ITERATION, _MOST_ITERATIONS)):
         _take_tangents(s, w)
         if iteration < 0:
-            starting.start_slacks(s, w)
-            count = starting.start_sides(s, w)
+            start_slacks(s, w)
+            count = start_sides(s, w)
             continue
         gap, infeasibility = _measure(s, w)
         off_target, excess = _complementarity(s, w)

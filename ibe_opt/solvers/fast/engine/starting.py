@@ -6,7 +6,7 @@ import numpy as np
 
 from ibe_opt.solvers.fast.compiling import steps
 from ibe_opt.solvers.fast.engine.structure import Structure, Work
-from ibe_opt.solvers.fast.engine.vectors import in_any_lane, least, most, root, spread, where
+from ibe_opt.solvers.fast.intrinsics import in_any_lane, least, most, root, spread, where
 
 # A column whose box is narrower than this share of its scale is fixed.
 _PINNED = 1e-14

@@ -6,6 +6,7 @@ Mass that the observed successors cannot hold is spread in the same way like p, 
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.estimation.rows import (
     ROUNDING,
     SOLVED,
@@ -25,6 +26,7 @@ def solve(problem: Likelihood, out: Floats, jobs: int | None) -> None:
     solve_rows(_rows, mdp, problem.pairs, *arguments, jobs=jobs, entry_cost=3)
 
 
+@sized_by("center")
 @kernel
 def _rows(pairs: Ints, indptr: Ints, center: Floats, weights: Floats, lower: Floats, upper: Floats, out: Floats) -> int:
     """`lower` is empty where there are no lower bounds."""

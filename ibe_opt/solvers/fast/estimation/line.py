@@ -8,7 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ibe_opt.arrays import Floats
-from ibe_opt.solvers.fast.estimation import prices
+from ibe_opt.solvers.fast.estimation.prices import (
+    FLOW_ROUNDING,
+    LEAST_FLOW,
+    fill_demands,
+    gain,
+    slack_after,
+    tree_level,
+)
 from ibe_opt.solvers.fast.estimation.rows import ROUNDING, step
 
 
@@ -40,7 +47,7 @@ def clear_line(lines: Lines, start: int, stop: int, price: float) -> tuple[float
     for node in range(start, stop):
         levels[node] = 0.0
     rounds = 0
-    while prices.slack_after(rounds, stop - start) < 1e-6:
+    while slack_after(rounds, stop - start) < 1e-6:
         # A level of 0 marks the first node of a run that is not solved.
         first = start
         while first < stop:
@@ -49,15 +56,15 @@ def clear_line(lines: Lines, start: int, stop: int, price: float) -> tuple[float
                 last += 1
             if levels[first] > 0 or _settle_run(lines, first, last + 1, price):
                 first = last + 1
-        first, added, slack = start, 0, prices.slack_after(rounds, stop - start)
+        first, added, slack = start, 0, slack_after(rounds, stop - start)
         for node in range(start, stop - 1):
             if directions[node] != 0:
                 continue
             after, gap = node + 1, places[node + 1] - places[node]
             rise, span = heights[after] - heights[node], max(spans[node], spans[after])
-            if prices.gain(levels[node], levels[after], rise - gap, price, span, slack) > 0:
+            if gain(levels[node], levels[after], rise - gap, price, span, slack) > 0:
                 directions[node] = 1.0
-            elif prices.gain(levels[after], levels[node], -rise - gap, price, span, slack) > 0:
+            elif gain(levels[after], levels[node], -rise - gap, price, span, slack) > 0:
                 directions[node] = -1.0
             else:
                 first = after
@@ -95,14 +102,14 @@ def _settle_run(lines: Lines, start: int, stop: int, price: float) -> bool:
     for node in range(size):
         height = heights[node] - lowest
         heights[node] = height if height > ROUNDING * span else 0.0
-    level = prices.tree_level(weights, heights, price, mass, 0.0)
-    response = prices.fill_demands(weights, heights, price, level, demands)
+    level = tree_level(weights, heights, price, mass, 0.0)
+    response = fill_demands(weights, heights, price, level, demands)
     share = 1.0
     if _fill_flows(supplies, demands, directions, mass, wanted):
         for node in range(size - 1):
             if wanted[node] < 0:
                 share = min(share, flows[node] / (flows[node] - wanted[node]), 1 - 1e-16)
-    trickle = prices.LEAST_FLOW if share > 0 else 0.0
+    trickle = LEAST_FLOW if share > 0 else 0.0
     for node in range(size - 1):
         emptied = (wanted[node] < 0) & (flows[node] <= share * (1 + 1e-15) * (flows[node] - wanted[node]))
         flows[node] = 0.0 if emptied else max((1 - share) * flows[node] + share * wanted[node], trickle)
@@ -124,13 +131,13 @@ def _fill_flows(supplies: Floats, demands: Floats, directions: Floats, mass: flo
     while node < gaps and passed + supplies[node] < mass / 2:
         flow, passed = flow + (supplies[node] - demands[node]), passed + supplies[node]
         along = directions[node] * flow
-        flows[node] = along if along < -prices.FLOW_ROUNDING * passed else max(along, 0.0)
+        flows[node] = along if along < -FLOW_ROUNDING * passed else max(along, 0.0)
         negative |= flows[node] < 0
         node += 1
     flow = passed = 0.0
     for after in range(gaps, node, -1):
         flow, passed = flow + (demands[after] - supplies[after]), passed + supplies[after]
         along = directions[after - 1] * flow
-        flows[after - 1] = along if along < -prices.FLOW_ROUNDING * passed else max(along, 0.0)
+        flows[after - 1] = along if along < -FLOW_ROUNDING * passed else max(along, 0.0)
         negative |= flows[after - 1] < 0
     return negative

@@ -8,6 +8,7 @@ import numpy as np
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.models.blocks import TotalVariation
 from ibe_opt.models.parameters import by_pair
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.estimation.rows import (
     ROUNDING,
     SOLVED,
@@ -27,6 +28,7 @@ def solve(problem: Likelihood, out: Floats, jobs: int | None) -> None:
     solve_rows(_rows, mdp, problem.pairs, *arguments, jobs=jobs, entry_cost=5)
 
 
+@sized_by("center")
 @kernel
 def _rows(pairs: Ints, indptr: Ints, center: Floats, weights: Floats, radii: Floats, out: Floats) -> int:
     for pair in pairs:

@@ -9,8 +9,16 @@ import numpy as np
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.models.blocks import ValueAwareWasserstein
 from ibe_opt.models.parameters import by_pair
-from ibe_opt.solvers.fast.estimation import prices
 from ibe_opt.solvers.fast.estimation.line import Lines, clear_line
+from ibe_opt.solvers.fast.estimation.prices import (
+    EPSILON,
+    LEAST_SHARE,
+    LEAST_SUPPLY,
+    MAX_PRICES,
+    SEARCH,
+    next_price,
+    start_search,
+)
 from ibe_opt.solvers.fast.estimation.rows import ROUNDING, SOLVED, copy, kernel, solve_rows, step
 from ibe_opt.solvers.likelihood import Likelihood
 
@@ -27,7 +35,7 @@ def solve(problem: Likelihood, out: Floats, jobs: int | None) -> None:
         positions = block.positions(mdp, slice(indptr[pairs[0]], indptr[pairs[-1] + 1]))
         size = int((indptr[pairs + 1] - indptr[pairs]).max())
         lines = Lines(*np.zeros((len(Lines._fields), 2 * size + 64)))
-        room = lines, np.zeros(1, prices.SEARCH), np.zeros(size, np.uint32), np.zeros(size, np.uint32)
+        room = lines, np.zeros(1, SEARCH), np.zeros(size, np.uint32), np.zeros(size, np.uint32)
         return _rows(pairs, indptr, positions, mdp.kernel.data, problem.weights, radii, out, *room)
 
     solve_rows(batch, mdp, problem.pairs, jobs=jobs, entry_cost=150)
@@ -114,7 +122,7 @@ def _share_out(p: Floats, f: Floats, lines: Lines, nodes: Ints, size: int, q: Fl
             q[j] = lines.demands[node] * (f[j] / observed[node])
         else:
             share = lines.demands[node] / lines.supplies[node]
-            q[j] = share * p[j] if share > prices.LEAST_SHARE else 0.0
+            q[j] = share * p[j] if share > LEAST_SHARE else 0.0
 
 
 @step
@@ -132,8 +140,8 @@ def _distance(lines: Lines, start: int, stop: int) -> float:
 def _solve_lines(lines: Lines, size: int, share: float, search: np.void) -> bool:
     """Solve each line from the coarsest, with a radius that is `share` of its distance to f."""
     for node in range(size):
-        lines.supplies[node] = max(lines.supplies[node], prices.LEAST_SUPPLY)
-        lines.weights[node] = max(lines.weights[node], prices.EPSILON * lines.supplies[node])
+        lines.supplies[node] = max(lines.supplies[node], LEAST_SUPPLY)
+        lines.weights[node] = max(lines.weights[node], EPSILON * lines.supplies[node])
     start, count, depth = 0, size, 0
     while count > _COARSEST and share > 0:
         _coarsen(lines, start, start + count)
@@ -144,15 +152,15 @@ def _solve_lines(lines: Lines, size: int, share: float, search: np.void) -> bool
         lines.directions[node] = lines.flows[node] = 0.0
     while True:
         radius = share * _distance(lines, start, start + count)
-        trial = prices.start_search(search, radius, longest, price) if radius > 0 or depth == 0 else 0.0
-        for _ in range(prices.MAX_PRICES):
+        trial = start_search(search, radius, longest, price) if radius > 0 or depth == 0 else 0.0
+        for _ in range(MAX_PRICES):
             if trial == 0:
                 break
             price = trial
             cost, response = clear_line(lines, start, start + count, price)
             if np.isnan(cost):
                 return False
-            trial = prices.next_price(search, price, cost, response, radius, 0.1 if depth else 1e-13)
+            trial = next_price(search, price, cost, response, radius, 0.1 if depth else 1e-13)
         if depth == 0:
             return trial == 0
         depth -= 1
@@ -182,7 +190,7 @@ def _refine(lines: Lines, start: int, stop: int) -> None:
         after, right = lines.directions[merged] * lines.flows[merged], min(left + 1, stop - 1)
         demand = lines.demands[merged] * (lines.weights[left] / lines.weights[merged])
         inside = before + lines.supplies[left] - demand
-        idle = before == 0 and after == 0 and lines.weights[merged] < 2 * prices.EPSILON
+        idle = before == 0 and after == 0 and lines.weights[merged] < 2 * EPSILON
         lines.directions[left] = 0.0 if idle else 1.0 if inside > 0 else -1.0
         lines.directions[right] = lines.directions[merged]
         lines.flows[left] = lines.flows[right] = 0.0

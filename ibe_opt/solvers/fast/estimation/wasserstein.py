@@ -16,9 +16,17 @@ from ibe_opt.limits import MAX_DENSE_ENTRIES, check_size
 from ibe_opt.mdp import MDP
 from ibe_opt.models.blocks import Wasserstein
 from ibe_opt.models.parameters import by_pair
-from ibe_opt.solvers.fast.estimation import prices
 from ibe_opt.solvers.fast.estimation.active_set import ActiveSet, best_flow
 from ibe_opt.solvers.fast.estimation.ground import Ground, Search, fill_distances, ground_of
+from ibe_opt.solvers.fast.estimation.prices import (
+    EPSILON,
+    LEAST_SHARE,
+    LEAST_SUPPLY,
+    MAX_PRICES,
+    SEARCH,
+    next_price,
+    start_search,
+)
 from ibe_opt.solvers.fast.estimation.rows import (
     ROUNDING,
     SOLVED,
@@ -75,7 +83,7 @@ def _run(
 
     def batch(part: Ints, indptr: Ints) -> int:
         places, states = np.empty((2, size), np.uint32)
-        search, table = np.zeros(1, prices.SEARCH), np.empty(most)
+        search, table = np.zeros(1, SEARCH), np.empty(most)
         room = _Room(Forest.of_size(size), ActiveSet.of_size(size), Search.on(ground), search, places, states, table)
         return rows(part, indptr, matrix.indices, matrix.data, second, ground, room, *rest)
 
@@ -199,19 +207,19 @@ def _spend_radius(
 ) -> bool:
     active, search, places = room.active, room.search[0], room.places[: table.shape[1]]
     for node, j in enumerate(places):
-        active.supplies[node] = max(p[j], prices.LEAST_SUPPLY)
-        active.weights[node] = max(f[j], prices.EPSILON * active.supplies[node])
-    price = prices.start_search(search, radius, longest, guess)
-    for _ in range(prices.MAX_PRICES):
+        active.supplies[node] = max(p[j], LEAST_SUPPLY)
+        active.weights[node] = max(f[j], EPSILON * active.supplies[node])
+    price = start_search(search, radius, longest, guess)
+    for _ in range(MAX_PRICES):
         cost, response = best_flow(room.forest, active, table, price)
         if np.isnan(cost):
             return False
-        price = prices.next_price(search, price, cost, response, radius, 1e-13)
+        price = next_price(search, price, cost, response, radius, 1e-13)
         if price == 0:
             break
     for j in range(len(q)):
         q[j] = 0.0
     for node, j in enumerate(places):
         share = active.demands[node] / active.supplies[node]
-        q[j] = active.demands[node] if f[j] > 0 else share * p[j] if share > prices.LEAST_SHARE else 0.0
+        q[j] = active.demands[node] if f[j] > 0 else share * p[j] if share > LEAST_SHARE else 0.0
     return price == 0

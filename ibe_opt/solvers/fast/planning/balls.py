@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.solvers.fast.engine.vectors import WIDTH, least, most, read_lane, spread, vectors, where, write_lane
+from ibe_opt.solvers.fast.intrinsics import WIDTH, least, most, read_lane, spread, vectors, where, write_lane
 from ibe_opt.solvers.fast.planning import inlined, kernel, signed, unsigned
 from ibe_opt.solvers.fast.planning.divergences import chi_square, kullback_leibler
 from ibe_opt.solvers.fast.planning.rows import look_ahead

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.planning import kernel, signed, unsigned
 from ibe_opt.solvers.fast.planning.rows import dot
 
@@ -11,6 +12,7 @@ BLOCK = 16
 _SKIPS = 64
 
 
+@sized_by("data")
 @kernel
 def jacobi(
     indptr: Ints, indices: Ints, data: Floats, discount: float, b: Floats, x: Floats, out: Floats, start: int, stop: int
@@ -24,6 +26,7 @@ def jacobi(
     return low, high
 
 
+@sized_by("data")
 @kernel
 def solve_self_loops(indptr: Ints, indices: Ints, data: Floats, discount: float, b: Floats) -> tuple[float, float]:
     """Rewrite the system in place as x = b + P·x, with no state leading to itself.
@@ -43,6 +46,7 @@ def solve_self_loops(indptr: Ints, indices: Ints, data: Floats, discount: float,
     return later, total - later
 
 
+@sized_by("data")
 @kernel
 def gauss_seidel(indptr: Ints, indices: Ints, data: Floats, b: Floats, weight: float, x: Floats) -> float:
     """x = weight·b + P·x up the states and then down, in place. Returns the largest change on the way down."""
@@ -58,6 +62,7 @@ def gauss_seidel(indptr: Ints, indices: Ints, data: Floats, b: Floats, weight: f
     return change
 
 
+@sized_by("indices")
 @kernel
 def link_blocks(indptr: Ints, indices: Ints, marks: Ints, links: Ints) -> int:
     """List in the rows of `links` each block of `BLOCK` states and a block that it leads to. Returns how many.
@@ -74,6 +79,7 @@ def link_blocks(indptr: Ints, indices: Ints, marks: Ints, links: Ints) -> int:
     return count
 
 
+@sized_by("links")
 @kernel
 def index_links(links: Ints, count: int, starts: Ints, sources: Ints) -> None:
     """The blocks that lead to block b become `sources[starts[b]:starts[b + 1]]`. `starts` is zeros, two to spare."""
@@ -86,6 +92,7 @@ def index_links(links: Ints, count: int, starts: Ints, sources: Ints) -> None:
         starts[links[1, at] + 1] += 1
 
 
+@sized_by("data")
 @kernel
 def settle(
     indptr: Ints,
@@ -128,6 +135,7 @@ def settle(
     return largest
 
 
+@sized_by("data")
 @kernel
 def bicgstab(
     indptr: Ints, indices: Ints, data: Floats, x: Floats, r: Floats, work: Floats, target: float, steps: int
@@ -174,6 +182,7 @@ def bicgstab(
             v[i] = p[i] = r[i] + beta * (p[i] - omega * v[i])
 
 
+@sized_by("indices")
 @kernel
 def bandwidth(indptr: Ints, indices: Ints, limit: int) -> int:
     """The furthest that any state lies from a successor, or some distance over `limit`."""
@@ -186,6 +195,7 @@ def bandwidth(indptr: Ints, indices: Ints, limit: int) -> int:
     return width
 
 
+@sized_by("data")
 @kernel
 def eliminate(indptr: Ints, indices: Ints, data: Floats, discount: float, width: int, band: Floats, x: Floats) -> None:
     """Solve (I − γ·P)·y = x in place, by Gaussian elimination within `width` of the diagonal.

@@ -7,9 +7,11 @@ the total drift at which it must be looked at again.
 import numpy as np
 
 from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.planning import kernel, signed, unsigned
 
 
+@sized_by("due")
 @kernel
 def list_due(due: Floats, drift: float, begin: int, end: int, pairs: Ints, ends: Ints) -> int:
     """List the due pairs of the states from `begin` to `end`, in the part of `pairs` that all of theirs would fill.
@@ -27,6 +29,7 @@ def list_due(due: Floats, drift: float, begin: int, end: int, pairs: Ints, ends:
     return signed(count)
 
 
+@sized_by("due")
 @kernel
 def choose(
     pairs: Ints,
@@ -72,6 +75,7 @@ def choose(
     return low, high, loss
 
 
+@sized_by("shares")
 @kernel
 def mix_rows(pairs: Ints, shares: Floats, indptr: Ints, data: Floats, starts: Ints) -> None:
     """Weigh the rows of `pairs` by their `shares`, in place, and find where each state's rows start."""
@@ -86,6 +90,7 @@ def mix_rows(pairs: Ints, shares: Floats, indptr: Ints, data: Floats, starts: In
             at += 1
 
 
+@sized_by("values")
 @kernel
 def magnitudes(values: Floats, level: float, terminal: Bools) -> tuple[float, float]:
     """The least and the greatest |value + level| outside the terminal states; 0 if there are no others."""
@@ -96,6 +101,7 @@ def magnitudes(values: Floats, level: float, terminal: Bools) -> tuple[float, fl
     return min(least, most), most
 
 
+@sized_by("values")
 @kernel
 def shift(values: Floats, step: Floats, centred: bool) -> tuple[float, float, float]:
     """Add `step` to `values`, and centre them if `centred`. Returns its span, the largest |value| and the middle."""

@@ -9,10 +9,8 @@ from math import log as scalar_log
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
 
-from ibe_opt.solvers.fast.engine.vectors import WIDTH, in_any_lane, least, log, most, root, spread, where
+from ibe_opt.solvers.fast.intrinsics import as_exponent, in_any_lane, least, log, most, root, spread, where
 from ibe_opt.solvers.fast.planning import inlined
 from ibe_opt.solvers.fast.planning.rows import SNAP
 
@@ -30,24 +28,12 @@ _TRUSTED_STEPS, _MOST_STEPS = 6, 130
 _CAUTION = 9
 
 
-@intrinsic
-def _as_exponent(typing_context: Any, vector: Any) -> Any:
-    """The floats whose exponents are the lowest bits of `vector`."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        whole = ir.VectorType(ir.IntType(64), WIDTH)
-        shifted = builder.shl(builder.bitcast(arguments[0], whole), whole([52] * WIDTH))
-        return builder.bitcast(shifted, arguments[0].type)
-
-    return vector(vector), generate
-
-
 @inlined
 def _decay(exponent: Any) -> tuple[Any, Any]:
     """2ˣ and 2ˣ − 1 for x ≤ 0, lifted, each to full relative precision. The library's exp does not vectorise."""
     exponent = most(exponent, -1200.0)
     rounded = exponent + _ROUNDER
-    fraction, power, series = exponent - (rounded - _ROUNDER), _as_exponent(rounded), spread(0.0)
+    fraction, power, series = exponent - (rounded - _ROUNDER), as_exponent(rounded), spread(0.0)
     for coefficient in _SERIES:
         series = (series + coefficient) * fraction
     return power * series + power, power * series + (power - _LIFTED)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.planning import kernel, unsigned
 from ibe_opt.solvers.fast.planning.choices import choose, list_due, shift
 from ibe_opt.solvers.fast.planning.rows import dot
@@ -13,9 +14,11 @@ _MOST_POLICIES = 20
 _SHARE, _CRAWLING = 0.03, 0.85**3
 
 
+@sized_by("mass")
 @kernel
 def run_ahead(
-    model: tuple[Ints, Ints, Floats, Floats, Bools],
+    model: tuple[Ints, Ints, Floats, Bools],
+    mass: Floats,
     listed: tuple[Ints, Ints, Floats, Floats],
     values: Floats,
     residual: Floats,
@@ -34,7 +37,7 @@ def run_ahead(
     A backup's error is `errors[0]` times the sum of the largest |value| and `errors[1]`. `work` is (2, S). Returns the
     drift, the largest |value| and what centring has taken.
     """
-    (indptr, indices, mass, rewards, terminal), (pairs, ends, worth, due) = model, listed
+    (indptr, indices, rewards, terminal), (pairs, ends, worth, due) = model, listed
     step, following, states = work[0], work[1], len(values)
     size = taken = 0.0
     for _ in range(_MOST_POLICIES):

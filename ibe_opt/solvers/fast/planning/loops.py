@@ -1,9 +1,11 @@
 """The pruning step of the search for end components."""
 
 from ibe_opt.arrays import Bools, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.planning import kernel
 
 
+@sized_by("entering")
 @kernel
 def drop_doomed(starts: Ints, entering: Ints, owners: Ints, kept: Bools, counts: Ints, stack: Ints) -> None:
     """Unmark, in cascade, the `kept` moves that can reach a state with none left.

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
+from ibe_opt.solvers.fast.intrinsics import prefetch
 from ibe_opt.solvers.fast.planning import inlined, kernel, signed, unsigned
-from ibe_opt.solvers.fast.planning.prefetch import prefetch
 
 # A budget this near an entry's mass covers it exactly: at discount 1, a leftover would keep an exit open.
 SNAP = 1e-15
@@ -194,6 +195,7 @@ def worst_value(
         return total
 
 
+@sized_by("mass")
 @kernel
 def back_up(
     pairs: Ints,
@@ -220,6 +222,7 @@ def back_up(
         )
 
 
+@sized_by("mass")
 @kernel
 def relax(
     values: Floats,
@@ -272,6 +275,7 @@ def relax(
                 values[state] = best
 
 
+@sized_by("indptr")
 @kernel
 def lay_out(pairs: Ints, indptr: Ints, spare: int, starts: Ints) -> None:
     """Where the rows of `pairs` start when copied end to end, each with `spare` more entries."""
@@ -282,6 +286,7 @@ def lay_out(pairs: Ints, indptr: Ints, spare: int, starts: Ints) -> None:
         starts[at + 1] = total
 
 
+@sized_by("mass")
 @kernel
 def write_rows(
     pairs: Ints,

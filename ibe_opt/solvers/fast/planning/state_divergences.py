@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.solvers.fast.engine.vectors import (
+from ibe_opt.solvers.fast.intrinsics import (
     WIDTH,
     in_any_lane,
     least,

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.planning import inlined, kernel, signed, unsigned
 from ibe_opt.solvers.fast.planning.states import Contests, Game, outcome
 
@@ -151,6 +152,7 @@ def _reply(game: Game, pairs: Ints, places: Ints, out: Floats, order: Ints, outs
     return value, steps
 
 
+@sized_by("game.mass")
 @kernel
 def contest(
     game: Game, pairs: Ints, is_following: bool, out: Floats, found: Contests, order: Ints, outside: float, work: Work

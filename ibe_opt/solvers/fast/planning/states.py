@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.planning import inlined, kernel, signed, unsigned
 from ibe_opt.solvers.fast.planning.rows import dot, look_ahead
 
@@ -54,6 +55,7 @@ def outcome(game: Game, entry: Any) -> float:
     return worth + game.bonus[entry] if len(game.bonus) else worth
 
 
+@sized_by("game.mass")
 @kernel
 def lead(game: Game, pairs: Ints, out: Floats, leaders: Ints, ends: Ints) -> int:
     """Give each state's whole budget to its leader, and write the centers' values where it has other pairs.
@@ -79,6 +81,7 @@ def lead(game: Game, pairs: Ints, out: Floats, leaders: Ints, ends: Ints) -> int
     return count
 
 
+@sized_by("game.mass")
 @kernel
 def settle(
     game: Game, pairs: Ints, is_following: bool, out: Floats, leaders: Ints, ends: Ints, held: Floats, found: Contests

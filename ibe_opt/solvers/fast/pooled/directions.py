@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.pooled import kernel, step
 from ibe_opt.solvers.fast.pooled.means import UNSTATED, normalise
 
@@ -21,6 +22,7 @@ def as_bytes(direction: Any) -> Any:
     return np.rint(np.clip(direction * UNIT, -MOST, MOST)).astype(np.int8)
 
 
+@sized_by("indices")
 @kernel
 def moments(
     indptr: Ints,
@@ -43,12 +45,13 @@ def moments(
                 first = first if mass else place
                 mass += base[entry]
                 total += base[entry] * (place - first)
-                squares += base[entry] * (place - first) ** 2
+                squares += base[entry] * np.square(place - first)
         centers[row], variances[row] = np.nan, 0.0
         if mass > 0:
-            centers[row], variances[row] = first + total / mass, max(squares / mass - (total / mass) ** 2, 0.0)
+            centers[row], variances[row] = first + total / mass, max(squares / mass - np.square(total / mass), 0.0)
 
 
+@sized_by("indices")
 @kernel
 def displace(
     indptr: Ints,
@@ -72,6 +75,7 @@ def displace(
                 out[entry] = np.rint(min(max(gap * factor, -MOST), MOST))
 
 
+@sized_by("direction")
 @kernel
 def scale_rows(indptr: Ints, direction: Ints, factors: Floats, out: Ints, start: int, stop: int) -> None:
     for row in range(start, stop):
@@ -79,6 +83,7 @@ def scale_rows(indptr: Ints, direction: Ints, factors: Floats, out: Ints, start:
             out[entry] = np.rint(direction[entry] * factors[row])
 
 
+@sized_by("indices")
 @kernel
 def variance_by_state(
     indptr: Ints, indices: Ints, base: Floats, by_state: Floats, by_entry: Floats, centers: Floats, active: Bools
@@ -88,10 +93,12 @@ def variance_by_state(
     for row in range(len(active)):
         if active[row]:
             for entry in range(indptr[row], indptr[row + 1]):
-                totals[indices[entry]] += base[entry] * (_place(indices, by_state, by_entry, entry) - centers[row]) ** 2
+                gap = _place(indices, by_state, by_entry, entry) - centers[row]
+                totals[indices[entry]] += base[entry] * np.square(gap)
     return totals
 
 
+@sized_by("base")
 @kernel
 def mass_by_level(indptr: Ints, base: Floats, levels: Ints, active: Bools) -> Floats:
     totals = np.zeros(UNSTATED + 1)
@@ -102,6 +109,7 @@ def mass_by_level(indptr: Ints, base: Floats, levels: Ints, active: Bools) -> Fl
     return totals
 
 
+@sized_by("base")
 @kernel
 def tilt(
     indptr: Ints,

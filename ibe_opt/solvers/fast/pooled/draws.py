@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.pooled import kernel
 from ibe_opt.solvers.fast.pooled.directions import row_effects
 from ibe_opt.solvers.fast.pooled.means import UNSTATED, normalise
@@ -23,6 +24,7 @@ def shapes() -> Floats:
     return np.outer(2.0 ** (_LEAST_OCTAVE + np.arange(_OCTAVES)), np.arange(9, 16, 2) / 8).ravel()
 
 
+@sized_by("mean")
 @kernel
 def perturb(
     indptr: Ints,
@@ -58,7 +60,7 @@ def perturb(
             change, q = by_row[row, 2] * (out[entry] - usual), mean[entry]
             # An odd function of the change keeps the mean, which its exponential would raise for unlikely moves.
             moved = q * (1 + change / math.sqrt(1.000001 + change * change))
-            shape = max(moved * by_row[row, int(levels[entry] == UNSTATED)], _RARE**2 / (_RARE**2 + q * q))
+            shape = max(moved * by_row[row, int(levels[entry] == UNSTATED)], _RARE * _RARE / (_RARE * _RARE + q * q))
             bits = np.float64(min(max(shape, _LEAST_SHAPE), _GREATEST_SHAPE)).view(np.int64)
             noise = table[(bits >> _UNUSED_BITS) - _FIRST_ROW, chances[entry]]
             if shape > _GREATEST_SHAPE:

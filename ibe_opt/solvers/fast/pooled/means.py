@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.pooled import kernel, step
 
 # An entry's level is its log-odds in the source, clipped and rounded. Self-loops have a second range of levels.
@@ -21,6 +22,7 @@ _SIBLING_ANCHOR = 10.0
 _COMMON = 0.05
 
 
+@sized_by("base")
 @kernel
 def describe(
     indptr: Ints,
@@ -47,6 +49,7 @@ def describe(
         samples[row], choices[row] = total, width
 
 
+@sized_by("mean")
 @kernel
 def fingerprints(indptr: Ints, mean: Floats, counts: Floats, directions: Ints, rows: Ints) -> Floats:
     """A number that tells different rows apart, whatever the order of their entries."""
@@ -58,11 +61,12 @@ def fingerprints(indptr: Ints, mean: Floats, counts: Floats, directions: Ints, r
                 mark = 0.0
                 for k in range(directions.shape[1]):
                     mark = _IRRATIONAL * (mark + directions[entry, k] + 128)
-                total += (counts[entry] + _IRRATIONAL) ** 2 * math.sqrt(mean[entry] + mark)
+                total += np.square(counts[entry] + _IRRATIONAL) * math.sqrt(mean[entry] + mark)
         prints[place] = total
     return prints
 
 
+@sized_by("mean")
 @kernel
 def arrival_scores(
     indptr: Ints, indices: Ints, mean: Floats, counts: Floats, samples: Floats, trust: Floats, n_states: int
@@ -78,6 +82,7 @@ def arrival_scores(
     return scores
 
 
+@sized_by("mean")
 @kernel
 def favour_arrivals(
     indptr: Ints,
@@ -103,6 +108,7 @@ def favour_arrivals(
         normalise(mean, indptr[row], indptr[row + 1], total)
 
 
+@sized_by("mean")
 @kernel
 def sibling_surplus(
     indptr: Ints,
@@ -156,6 +162,7 @@ def sibling_surplus(
             totals[indices[entry]] = expected[indices[entry]] = 0.0
 
 
+@sized_by("mean")
 @kernel
 def follow_siblings(indptr: Ints, mean: Floats, surplus: Floats, share: float, start: int, stop: int) -> None:
     for row in range(start, stop):

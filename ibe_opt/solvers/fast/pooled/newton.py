@@ -9,9 +9,11 @@ import math
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.pooled import kernel
 
 
+@sized_by("offsets")
 @kernel
 def log_shares(
     indptr: Ints, moves: Floats, along: Ints, factors: Floats, groups: Ints, offsets: Floats, coefficients: Floats
@@ -36,6 +38,7 @@ def log_shares(
     return logs
 
 
+@sized_by("shares")
 @kernel
 def derivatives(
     indptr: Ints,

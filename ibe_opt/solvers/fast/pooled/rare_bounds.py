@@ -16,7 +16,9 @@ import math
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.pooled import kernel, step
+from ibe_opt.solvers.fast.pooled.means import normalise
 
 # Without evidence, a move may change by the factor 1 + (p / _DOUBLING)² + M / _DOUBLING_MASS. M is the total of its
 # row's part of the family: where that is large, the log shows those moves together.
@@ -27,6 +29,7 @@ _MARGIN = 2.0
 _FEW_ACTIONS, _FEW_PLACES = 1.0, 2.0
 
 
+@sized_by("p")
 @kernel
 def bounds(
     families: Ints, rows: Ints, states: Ints, p: Floats, weight: Floats, c: Floats, samples: Floats, n_states: int
@@ -76,12 +79,13 @@ def bounds(
                 (1 + c[i]) / (1 + exposure[i]),
                 1.0,
             )
-            slack = 1 + (p[i] / _DOUBLING) ** 2 + by_row[rows[i], 1] / _DOUBLING_MASS
+            slack = 1 + np.square(p[i] / _DOUBLING) + by_row[rows[i], 1] / _DOUBLING_MASS
             lower[i], upper[i] = p[i] * fall / slack, max(p[i] * slack, _MARGIN * max(inherited, _ratio(c[i], n)))
         start = stop
     return lower, upper
 
 
+@sized_by("estimate")
 @kernel
 def clip(indptr: Ints, positions: Ints, rows: Ints, lower: Floats, upper: Floats, estimate: Floats) -> None:
     """Bring `estimate` at the ascending `positions` within the bounds, and normalise the rows that change."""
@@ -98,7 +102,10 @@ def clip(indptr: Ints, positions: Ints, rows: Ints, lower: Floats, upper: Floats
                 estimate[positions[i]] = min(max(before, lower[i]), upper[i])
                 changed |= estimate[positions[i]] != before
             if changed:
-                row /= row.sum()
+                total = 0.0
+                for share in row:
+                    total += share
+                normalise(row, 0, len(row), total)
         first = last + 1
 
 

@@ -16,6 +16,7 @@ import math
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.pooled import kernel, step
 
 STRENGTHS = (1e6, 64.0, 16.0, 4.0, 1.0)
@@ -27,6 +28,7 @@ _NEGLIGIBLE = 1e-9
 _FLATTEST = 1e-3
 
 
+@sized_by("mean")
 @kernel
 def shrink(
     indptr: Ints,
@@ -61,6 +63,7 @@ def shrink(
             _average(m, c, n, scores, roots, posterior)
 
 
+@sized_by("mean")
 @kernel
 def prior_doubts(
     indptr: Ints, mean: Floats, groups: Ints, weights: Floats, doubts: Floats, start: int, stop: int

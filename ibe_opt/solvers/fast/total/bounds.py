@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.total import ONE, inlined, kernel, signed, unsigned
 from ibe_opt.solvers.fast.total.elimination import CLOSED, TOO_DENSE, Chain, Factors, solve_chain
 from ibe_opt.solvers.fast.total.graphs import Search
@@ -165,6 +166,7 @@ def _largest(values: Floats, size: int) -> float:
     return largest if is_finite else np.inf
 
 
+@sized_by("model.data")
 @kernel
 def bound(
     model: Model, search: Search, count: int, tie: float, bounds: Floats, chosen: Ints, space: Space, progress: Progress
@@ -244,6 +246,7 @@ def bound(
     return Progress(count, False, side, rounds, refinements, sides, scale, first_gap, lost, has_open_ties)
 
 
+@sized_by("model.data")
 @kernel
 def mark_idle(model: Model, chosen: Ints, marks: Ints, stack: Ints) -> None:
     """Follow the `chosen` moves from the states marked 1, and mark 2 those reached that stay put for ever."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
+from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.total import ONE, kernel, signed, unsigned
 
 DONE = np.uint32(2**32 - 1)
@@ -24,6 +25,7 @@ class Search(NamedTuple):
         return cls(*(np.empty(length, dtype=np.uint32) for length in (size, size + 1, size, size, 3 * size)))
 
 
+@sized_by("heads")
 @kernel
 def find_components(starts: Ints, heads: Ints, chances: Floats, size: int, search: Search) -> int:
     """Fill `search`, and count the components. State s leads to `heads[starts[s] : starts[s + 1]]`.

@@ -1,8 +1,4 @@
-"""A numba type for `WIDTH` floats that are computed together, so that scalar-looking code solves that many programs.
-
-A comparison gives 1.0 or 0.0 in each lane, and `where` takes the place of `if`. `vectors(array)` views an array
-(n, WIDTH) as n vectors; adding a number to the view skips that many.
-"""
+"""The machine instructions for `intrinsics`. Importing this teaches them to numba."""
 
 import operator
 from collections.abc import Callable
@@ -13,7 +9,9 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-WIDTH = 8
+from ibe_opt.solvers.fast import intrinsics as names
+from ibe_opt.solvers.fast.intrinsics import WIDTH
+
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INDEX = ir.IntType(32)
 
@@ -62,14 +60,6 @@ def _lanewise(function: Any, count: int, emit: Callable[..., Any]) -> None:
             _define(function, kinds, _vector, emit)
 
 
-def _compiled_only(name: str) -> Any:
-    def function(*operands: Any) -> Any:
-        raise TypeError(f"{name} exists only in compiled code.")
-
-    function.__name__ = function.__qualname__ = name
-    return function
-
-
 def _intrinsic(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *operands: Any) -> Any:
         kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(operands))
@@ -86,10 +76,18 @@ def _lane(builder: Any, view: Any, index: Any, lane: Any) -> Any:
     return builder.gep(builder.bitcast(builder.gep(view, [index]), ir.DoubleType().as_pointer()), [lane])
 
 
-where, least, most, log, exp, power, root, spread, in_any_lane, vectors, read_lane, write_lane = map(
-    _compiled_only,
-    "where least most log exp power root spread in_any_lane vectors read_lane write_lane".split(),  # noqa: SIM905
-)
+def _as_exponent(builder: Any, vector: Any) -> Any:
+    whole = ir.VectorType(ir.IntType(64), WIDTH)
+    return builder.bitcast(builder.shl(builder.bitcast(vector, whole), whole([52] * WIDTH)), _VECTOR)
+
+
+def _prefetch(builder: Any, data: Any, index: Any) -> None:
+    pointer = ir.IntType(8).as_pointer()
+    hint = builder.module.declare_intrinsic(
+        "llvm.prefetch", [pointer], ir.FunctionType(ir.VoidType(), [pointer, _INDEX, _INDEX, _INDEX])
+    )
+    # The flags say: to read, to keep in every cache, and data rather than code.
+    builder.call(hint, [builder.bitcast(builder.gep(data, [index]), pointer), *map(_INDEX, (0, 3, 1))])
 
 
 def _install() -> None:
@@ -98,29 +96,34 @@ def _install() -> None:
             _lanewise(function, 2, lambda b, x, y, call=instruction: getattr(b, call)(x, y, flags=["contract"]))
     for name, sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
         _lanewise(getattr(operator, name), 2, lambda b, x, y, sign=sign: b.uitofp(b.fcmp_ordered(sign, x, y), _VECTOR))
-    for function, sign in ((least, "<"), (most, ">")):
+    for function, sign in ((names.least, "<"), (names.most, ">")):
         _lanewise(function, 2, lambda b, x, y, sign=sign: b.select(b.fcmp_ordered(sign, x, y), x, y))
-    for function, name in ((abs, "fabs"), (log, "log"), (exp, "exp"), (root, "sqrt")):
+    for function, name in ((abs, "fabs"), (names.log, "log"), (names.exp, "exp"), (names.root, "sqrt")):
         _lanewise(function, 1, _intrinsic(name))
-    _lanewise(power, 2, _intrinsic("pow"))
+    _lanewise(names.as_exponent, 1, _as_exponent)
+    _define(names.prefetch, (types.Array, types.Integer), types.none, _prefetch)
+    _lanewise(names.power, 2, _intrinsic("pow"))
     _lanewise(operator.neg, 1, lambda b, x: b.fsub(_VECTOR(None), x))
-    _lanewise(where, 3, lambda b, mask, x, y: b.select(_is_set(b, mask), x, y))
-    _define(spread, (types.Number,), _vector, lambda b, x: x)
+    _lanewise(names.where, 3, lambda b, mask, x, y: b.select(_is_set(b, mask), x, y))
+    _define(names.spread, (types.Number,), _vector, lambda b, x: x)
     bits, place = ir.IntType(WIDTH), (_ViewType, types.Integer)
     _define(
-        in_any_lane,
+        names.in_any_lane,
         (_VectorType,),
         types.boolean,
         lambda b, x: b.icmp_unsigned("!=", b.bitcast(_is_set(b, x), bits), bits(0)),
     )
-    _define(vectors, (types.Array,), _view, lambda b, data: b.bitcast(data, _VECTOR.as_pointer()))
+    _define(names.vectors, (types.Array,), _view, lambda b, data: b.bitcast(data, _VECTOR.as_pointer()))
     _define(operator.add, place, _view, lambda b, view, i: b.gep(view, [i]))
     _define(operator.getitem, place, _vector, lambda b, view, i: b.load(b.gep(view, [i]), align=8))
     for kind in (_VectorType, types.Number):
         _define(operator.setitem, (*place, kind), types.none, lambda b, view, i, x: b.store(x, b.gep(view, [i]), 8))
-    _define(read_lane, (*place, types.Integer), types.float64, lambda b, *at: b.load(_lane(b, *at)))
+    _define(names.read_lane, (*place, types.Integer), types.float64, lambda b, *at: b.load(_lane(b, *at)))
     _define(
-        write_lane, (*place, types.Integer, types.Float), types.none, lambda b, *at: b.store(at[3], _lane(b, *at[:3]))
+        names.write_lane,
+        (*place, types.Integer, types.Float),
+        types.none,
+        lambda b, *at: b.store(at[3], _lane(b, *at[:3])),
     )
 
 
