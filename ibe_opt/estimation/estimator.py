@@ -107,7 +107,7 @@ def estimation_model(
     The objective is the log-likelihood per sample, with the tie-break. Pairs that share variables with
     `pair` come with it.
     """
-    from ibe_opt.solvers.likelihood_model import likelihood_model
+    from ibe_opt.solvers.mle.model import likelihood_model
 
     options = {"support": support, "unseen": unseen, "smoothing": smoothing, "features": features}
     problem, _ = likelihood(source, counts, side_information, method=method, impossible=impossible, **options)

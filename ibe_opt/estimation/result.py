@@ -110,7 +110,7 @@ class Estimate(Displayed):
 
         An equation's price is for raising its right-hand side. The names are those of `estimation_model`.
         """
-        from ibe_opt.solvers.prices import shadow_prices
+        from ibe_opt.solvers.mle.prices import shadow_prices
 
         return shadow_prices(self._problem, self.mdp.kernel.data, self.mdp.pair(state, action))
 

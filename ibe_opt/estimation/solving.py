@@ -38,8 +38,8 @@ class RowSolver:
 
             load_cyipopt()
         if len(pairs):
-            from ibe_opt.solvers.likelihood_general import GeneralSolver
-            from ibe_opt.solvers.repeated import RepeatedSolver
+            from ibe_opt.solvers.mle.general import GeneralSolver
+            from ibe_opt.solvers.mle.repeated import RepeatedSolver
 
             route = RepeatedSolver if repeated else GeneralSolver
             self._general = route(replace(problem, pairs=pairs), np.empty(0), ipopt_options, jobs, scheduler)

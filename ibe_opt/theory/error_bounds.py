@@ -16,7 +16,11 @@ from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP, check_mdp
 from ibe_opt.models.labelled import is_labelled
 from ibe_opt.theory.checks import check_comparable, failure_probability, from_zero, positive, product
-from ibe_opt.theory.unlisted_rewards import stated_range
+
+
+def stated_range(mdp: MDP) -> tuple[float, float]:
+    """The least and the greatest finite reward that the model gives for any transition, possible or not."""
+    return mdp.rewards.extremes(mdp.active) or (0.0, 0.0)
 
 
 def reward_range(mdp: MDP) -> float:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import ibe_opt as ibe
 from ibe_opt import parallel
-from ibe_opt.solvers import likelihood_ipopt
+from ibe_opt.solvers.mle import stacks
 from tests.estimation.reference import HazardCap, KlBall, listing_everything, random_problem
 
 LINE = np.arange(3.0)
@@ -273,7 +273,7 @@ def test_bad_arguments_say_what_to_do(options, message):
 
 def test_workers_give_exactly_the_serial_answer(monkeypatch):
     monkeypatch.setattr(parallel, "WORTH_WORKERS_SECONDS", 0.0)
-    monkeypatch.setattr(likelihood_ipopt, "_BATCH_ENTRIES", 60)
+    monkeypatch.setattr(stacks, "_BATCH_ENTRIES", 60)
     source, counts = random_problem(np.random.default_rng(0), states=16, samples=(3, 10))
     serial, shared = (
         ibe.estimate(source, counts, [HazardCap([1, 2], 0.01)], method="mle", solver="ipopt", jobs=jobs)

@@ -5,7 +5,7 @@ import pyomo.environ as pyo
 import pytest
 
 import ibe_opt as ibe
-from ibe_opt.theory.programs import Programs
+from ibe_opt.theory.certificate.programs import Programs
 from tests.theory.helpers import draw, random_rows
 
 KNOWLEDGE = {

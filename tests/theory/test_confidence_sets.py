@@ -8,7 +8,7 @@ from scipy import optimize, special, stats
 from ibe_opt.mdp import MDP
 from ibe_opt.solvers.fast.certificate import Caps, worst_rows
 from ibe_opt.theory import binomial
-from ibe_opt.theory.confidence_sets import confidence_limits, state_ranks
+from ibe_opt.theory.certificate.confidence_sets import confidence_limits, state_ranks
 from ibe_opt.theory.sample import Sample
 from tests.theory.helpers import counts_at_first, dense, draw, random_rows, same_rows
 

@@ -6,7 +6,7 @@ from scipy import sparse
 import ibe_opt as ibe
 from ibe_opt.estimation.distances import distance
 from ibe_opt.parts.rewards import Rewards
-from ibe_opt.theory.programs import Programs
+from ibe_opt.theory.certificate.programs import Programs
 from tests.theory.helpers import draw, random_rows
 
 STATES, ACTIONS = 7, 2

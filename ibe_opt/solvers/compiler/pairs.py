@@ -29,12 +29,12 @@ from ibe_opt.models.row import Row
 from ibe_opt.models.side_information import Blocks, SideInformation
 from ibe_opt.parallel import run_shared_if_long
 from ibe_opt.solvers.compiler.batch import CONSTRAINT, SIMPLEX, Batch, Numbers, intersection, padded
-from ibe_opt.solvers.compiler.bench import Bench, read_block
+from ibe_opt.solvers.compiler.block_reader import BlockReader, read_block
 from ibe_opt.solvers.compiler.expressions import Listing
-from ibe_opt.solvers.compiler.points import with_points_stated
 from ibe_opt.solvers.compiler.traced_numbers import Number, Trace, Untraceable, with_traced_builtins
 from ibe_opt.solvers.compiler.traced_row import TracedRow
 from ibe_opt.solvers.compiler.type_tests import is_users, tests_types
+from ibe_opt.solvers.compiler.zero_radius import with_points_stated
 from ibe_opt.solvers.program import Program
 
 # A trace costs about as much as building this many pairs; with its check, twice as many.
@@ -131,7 +131,7 @@ class Compiler:
             return f"{self.mdp.describe(pair)}: {listing.components[row].name}"
         owners, pair = piece.batch.owners, int(piece.pairs[0, 0])
         block, alone = self.blocks[owners[row]], self.row(pair, piece.entries[0])
-        listing = Bench(block.build, self.names[owners[row]]).listing(alone.successors.tolist(), alone)
+        listing = BlockReader(block.build, self.names[owners[row]]).listing(alone.successors.tolist(), alone)
         return f"{self.mdp.describe(pair)}: {listing.components[np.count_nonzero(owners[:row] == owners[row])].name}"
 
     def row(self, pair: int, entries: Ints | None = None) -> Row:
@@ -155,7 +155,7 @@ class _BlockCompiler:
     def __init__(self, compiler: Compiler, number: int, pairs: Ints, entries: Ints) -> None:
         self.compiler, self.number, self.pairs, self.entries = compiler, number, pairs, entries
         self.block, self.successors = compiler.blocks[number], compiler.mdp.kernel.indices[entries]
-        self.bench = Bench(self.block.build, compiler.names[number])
+        self.reader = BlockReader(self.block.build, compiler.names[number])
         self.is_checked = is_users(self.block) or not self.block.is_positional
         self.fewest = _FEWEST_TRACED * (1 + self.is_checked)
         self.done: Parts = []
@@ -167,7 +167,7 @@ class _BlockCompiler:
                 self._traced(left, is_aligned=False) if self.block.is_positional else left
             )
         chunks = np.array_split(left, 1 + left.size * self.entries.shape[1] // _CHUNK_ENTRIES)
-        self.bench.model = None
+        self.reader.model = None
         built = sorted(run_shared_if_long(self._one_by_one, chunks, jobs=self.compiler.jobs), key=itemgetter(0))
         center = self.compiler.mdp.kernel.data
         return [
@@ -203,7 +203,7 @@ class _BlockCompiler:
         try:
             with PauseGC(), _silence(), np.errstate(all="ignore"):
                 keys = self.successors[lanes[0]].tolist() if is_aligned else list(range(entries.shape[1]))
-                listing = Bench(with_traced_builtins(self.block.build), self.bench.name).listing(keys, row)
+                listing = BlockReader(with_traced_builtins(self.block.build), self.reader.name).listing(keys, row)
         except (Untraceable, Exception):
             # If the mistake is the block's own, building a pair alone will report it.
             return None
@@ -222,7 +222,7 @@ class _BlockCompiler:
     def _alone(self, lane: int) -> Listing:
         row = self.compiler.row(int(self.pairs[lane]), self.entries[lane] if self.block.is_positional else None)
         with naming(row.mdp, row.pair):
-            return self.bench.listing(self.successors[lane].tolist(), row)
+            return self.reader.listing(self.successors[lane].tolist(), row)
 
     def _one_by_one(self, lanes: Ints) -> Parts:
         found: dict[Hashable, tuple[Listing, list[int], list[Floats]]] = {}
@@ -232,7 +232,7 @@ class _BlockCompiler:
                 _, members, numbers = found.setdefault(listing.structure(), (listing, [], []))
                 members.append(lane)
                 numbers.append(np.array(listing.numbers(), dtype=np.float64))
-        self.bench.model = None
+        self.reader.model = None
         return [
             (np.array(members), listing.batch(Numbers.of(np.array(numbers)), self.number))
             for listing, members, numbers in found.values()

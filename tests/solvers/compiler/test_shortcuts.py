@@ -181,8 +181,8 @@ def test_transport_to_some_successors_only(name):
 )
 def test_the_shortcuts_are_taken(block, most, monkeypatch):
     """Of 42 pairs."""
-    runs, listing = [], pairs.Bench.listing
-    monkeypatch.setattr(pairs.Bench, "listing", lambda *arguments: runs.append(0) or listing(*arguments))
+    runs, listing = [], pairs.BlockReader.listing
+    monkeypatch.setattr(pairs.BlockReader, "listing", lambda *arguments: runs.append(0) or listing(*arguments))
     compiled(pairs.Compiler(random_model(np.random.default_rng(0)), [block]))
     assert len(runs) <= most
 

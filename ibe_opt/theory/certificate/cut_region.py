@@ -19,8 +19,8 @@ from ibe_opt.solvers.compiler.batch import CONSTRAINT, SIMPLEX, Batch, Numbers, 
 from ibe_opt.solvers.compiler.pairs import Compiler, Piece, naming
 from ibe_opt.solvers.conflicts import is_empty
 from ibe_opt.solvers.region import Region, Solver
-from ibe_opt.theory.cut import Conflict, Cut
-from ibe_opt.theory.unlisted_rewards import UnlistedRewards, with_states
+from ibe_opt.theory.certificate.cut import Conflict, Cut
+from ibe_opt.theory.certificate.unlisted_rewards import UnlistedRewards, with_states
 
 
 class CutRegion(Region):

@@ -11,15 +11,15 @@ from scipy import sparse
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.planning.nature import ROUNDING, Nature, Rows
 from ibe_opt.solvers.fast.certificate import Caps, worst_rows
-from ibe_opt.theory.confidence_sets import Limits, nested_totals
-from ibe_opt.theory.cut import Conflict, Cut, CutSets
-from ibe_opt.theory.unlisted_rewards import UnlistedRewards
+from ibe_opt.theory.certificate.confidence_sets import Limits, nested_totals
+from ibe_opt.theory.certificate.cut import Conflict, Cut, CutSets
+from ibe_opt.theory.certificate.unlisted_rewards import UnlistedRewards
 
 _ENTRIES_PER_THREAD = 50_000
 _TOLERATED = 1e-9
 
 
-class CredibleNature(Nature):
+class ConfidenceNature(Nature):
     """Each row ends with its rest, which goes to the worst state that the row does not store.
 
     A row that `programs` also bound takes the greatest of its floors, since all of them hold.

@@ -18,7 +18,8 @@ from ibe_opt.models.side_information import SideInformation
 from ibe_opt.solvers.compiler.batch import VECTORS
 from ibe_opt.solvers.compiler.pairs import Compiler, Piece
 from ibe_opt.solvers.region import Region, Solver
-from ibe_opt.theory.unlisted_rewards import stated_range, with_states
+from ibe_opt.theory.certificate.unlisted_rewards import with_states
+from ibe_opt.theory.error_bounds import stated_range
 
 UNKNOWN_REWARDS = "it reads the rewards of successors, which the model does not give for every transition"
 _SHRINKS = "its meaning depends on which successors are listed, so it says nothing of a target that has others"
@@ -38,7 +39,7 @@ class _Lenient(_Probe):
         """A set may hold a row only once more successors are listed."""
 
 
-def misreading(block: SideInformation, mdp: MDP, pairs: Ints, states: Ints, solver: Solver) -> str | None:
+def why_not_extensible(block: SideInformation, mdp: MDP, pairs: Ints, states: Ints, solver: Solver) -> str | None:
     """Why `block` cannot be built for `pairs` over their successors and `states`, which may be all of them.
 
     A short list is checked on many pairs against a few more states, and on a few against as many as can be built.

@@ -22,7 +22,7 @@ from ibe_opt.models.side_information import Blocks
 from ibe_opt.planning.nature import ROUNDING
 from ibe_opt.solvers.highs import LinearProgram
 from ibe_opt.solvers.program import Program
-from ibe_opt.theory.cut import Conflict, Cut
+from ibe_opt.theory.certificate.cut import Conflict, Cut
 
 # Outcomes run from 0 to 1. Mass that misses the limits is charged this much, which keeps every program feasible.
 _PENALTY = 1e4

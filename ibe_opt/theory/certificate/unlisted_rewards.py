@@ -11,6 +11,7 @@ from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.mdp import MDP
 from ibe_opt.parts.rewards import Rewards
 from ibe_opt.solvers.fast.certificate import first_outside
+from ibe_opt.theory.error_bounds import stated_range
 from ibe_opt.theory.sample import Sample
 
 
@@ -31,11 +32,6 @@ class UnlistedRewards(NamedTuple):
         count = min(int(np.diff(kernel.indptr).max()) + 1, len(arriving))
         worst = np.argpartition(arriving, count - 1)[:count]
         return first_outside(kernel.indptr, kernel.indices, worst[np.argsort(arriving[worst])])
-
-
-def stated_range(mdp: MDP) -> tuple[float, float]:
-    """The least and the greatest finite reward that the model gives for any transition, possible or not."""
-    return mdp.rewards.extremes(mdp.active) or (0.0, 0.0)
 
 
 def unlisted_rewards(sample: Sample) -> UnlistedRewards:

@@ -12,8 +12,9 @@ from ibe_opt.solvers.compiler.batch import CONSTRAINT, PENALTY
 from ibe_opt.solvers.compiler.pairs import Compiler, Piece
 from ibe_opt.solvers.highs import LinearProgram
 from ibe_opt.solvers.likelihood import Likelihood
-from ibe_opt.solvers.likelihood_general import units
-from ibe_opt.solvers.likelihood_nlp import UnitProblem, objective_of, solve_together, with_objective_rows
+from ibe_opt.solvers.mle.general import units
+from ibe_opt.solvers.mle.objective import objective_of, with_objective_rows
+from ibe_opt.solvers.mle.unit import UnitProblem, solve_together
 from ibe_opt.solvers.program import Program
 
 # The linear program stays this near the answer, where the tangents hold.

@@ -18,7 +18,7 @@ from ibe_opt.planning.discounted import iterate
 from ibe_opt.planning.finite import solve_finite
 from ibe_opt.planning.linear import ChainSolver
 from ibe_opt.planning.nature import Rows
-from ibe_opt.theory.credible_nature import CredibleNature
+from ibe_opt.theory.certificate.nature import ConfidenceNature
 
 _MOST_ROUNDS = 300
 _PATIENCE = 10
@@ -47,7 +47,7 @@ class Unbounded(Exception):
         self.state = state
 
 
-def floor(nature: CredibleNature, policy: Any, tolerance: float | None) -> Floor:
+def floor(nature: ConfidenceNature, policy: Any, tolerance: float | None) -> Floor:
     """`policy` is as `policy.checked_policy` returns it. Without a `tolerance`, accuracy follows the values' size."""
     mdp = nature.mdp
     if mdp.horizon is not None:
@@ -64,14 +64,14 @@ def floor(nature: CredibleNature, policy: Any, tolerance: float | None) -> Floor
     return Floor(np.where(mdp.terminal, 0.0, values), gap)
 
 
-def _discounted(nature: CredibleNature, discount: float, policy: Any, tolerance: float | None) -> Floor:
+def _discounted(nature: ConfidenceNature, discount: float, policy: Any, tolerance: float | None) -> Floor:
     operator, accuracy = Following(nature, discount, policy), Absolute(tolerance / 2) if tolerance else Relative(nature)
     sweep = iterate(operator, accuracy, most_stalls=_MOST_STALLS if nature.programs else None)
     values = operator.values + sweep.residual + (discount * sweep.low - sweep.error) / (1 - discount)
     return Floor(values, (discount * (sweep.high - sweep.low) + 2 * sweep.error) / (1 - discount))
 
 
-def _total(nature: CredibleNature, policy: Any, tolerance: float | None) -> Floats:
+def _total(nature: ConfidenceNature, policy: Any, tolerance: float | None) -> Floats:
     values = _undiscounted(Following(nature, 1.0, policy), tolerance)
     if nature.least_reward < 0:
         if values is None:

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from ibe_opt.arrays import Ints
 from ibe_opt.solvers.compiler.batch import CONSTRAINT
 from ibe_opt.solvers.compiler.pairs import Piece
-from ibe_opt.solvers.likelihood_general import GeneralSolver
+from ibe_opt.solvers.mle.general import GeneralSolver
 
 _ROUNDING = 1e-12
 

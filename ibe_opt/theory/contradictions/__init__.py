@@ -21,10 +21,10 @@ from ibe_opt.estimation.problem import bound_to_source
 from ibe_opt.mdp import MDP, Support, check_mdp
 from ibe_opt.models.box import block_bounds, radii
 from ibe_opt.models.side_information import SideInformation, block_names, group_numbers
-from ibe_opt.theory import evidence
 from ibe_opt.theory.checks import failure_probability
+from ibe_opt.theory.contradictions import p_values
+from ibe_opt.theory.contradictions.test_statistics import Statistic, is_described, stated_statistics
 from ibe_opt.theory.sample import Sample
-from ibe_opt.theory.test_statistics import Statistic, is_described, stated_statistics
 
 # The share of each block's failure probability that tests its pairs together, and the entries that it reads.
 _TOGETHER = 0.2
@@ -99,7 +99,7 @@ class _Tests:
             return self._relaxed(block, alone) if refit else []
         if block.groups(sample.center) is not None:
             return self._linked(block) if refit else []
-        from ibe_opt.theory.linear_statistics import linear_statistics
+        from ibe_opt.theory.contradictions.linear_statistics import linear_statistics
 
         statistics, unread = linear_statistics(block, sample)
         statistics += stated_statistics(block, sample)
@@ -131,14 +131,14 @@ class _Tests:
         joint, families = (0.0, 0, ""), set()
         for statistic in statistics:
             totals = sample.total(sample.counts * statistic.scores)
-            logs = evidence.by_row(statistic, sample, totals)
+            logs = p_values.by_row(statistic, sample, totals)
             better = logs < least
             least[better], limits[better], reason[better] = logs[better], statistic.limit[better], len(subjects)
             means[better] = totals[better] / sample.samples[better]
             if statistic.scores.dtype == bool:
                 np.copyto(members, statistic.scores, where=sample.spread(better))
             clearest = int(np.argmax(np.where(pooled, totals - sample.samples * statistic.limit, -np.inf)))
-            joint = min(joint, (evidence.across_rows(statistic, sample, totals, pooled), clearest, statistic.subject))
+            joint = min(joint, (p_values.across_rows(statistic, sample, totals, pooled), clearest, statistic.subject))
             families.add(statistic.family)
             subjects.append((statistic.subject, statistic.scores.dtype == bool))
         least += self.alone + np.log(len(families))
@@ -163,13 +163,13 @@ class _Tests:
         found += self._refitted(alone, sample.where(self._strays(block) & ~impossible))
         if found or block.groups(sample.center) is None:
             return found
-        surprise = (evidence.log_mixture(sample) - evidence.log_likelihood(sample, sample.kernel.data)).sum()
+        surprise = (p_values.log_mixture(sample) - p_values.log_likelihood(sample, sample.kernel.data)).sum()
         return [] if block.holds_center and surprise < self.together - self.log_failure else self._linked(block)
 
     def _linked(self, block: SideInformation) -> list[Contradiction]:
         """Compare the block's likeliest rows with a mixture of all rows, over the pairs of each group together."""
         sample = self.sample
-        logs = _best_log_likelihood(block, sample) - evidence.log_mixture(sample)
+        logs = _best_log_likelihood(block, sample) - p_values.log_mixture(sample)
         _, group = np.unique(np.asarray(group_numbers(block, sample.center))[sample.pairs], return_inverse=True)
         log_p = np.bincount(group, logs) + self.together + np.log(group.max() + 1)
         text = "No rows that the block allows make the pairs that it links likely together"
@@ -182,8 +182,8 @@ class _Tests:
         """Compare the block's likeliest row with a mixture of all rows, unless an allowed center explains the log."""
         if not len(sample.pairs):
             return []
-        mixture = evidence.log_mixture(sample)
-        suspects = evidence.log_likelihood(sample, sample.kernel.data) - mixture + self.alone < self.log_failure
+        mixture = p_values.log_mixture(sample)
+        suspects = p_values.log_likelihood(sample, sample.kernel.data) - mixture + self.alone < self.log_failure
         suspects |= ~_holds_center(block, sample)
         if not suspects.any():
             return []
@@ -268,4 +268,4 @@ def _best_log_likelihood(block: SideInformation, sample: Sample) -> Floats:
         narrowed._store(where=tested)
     fit = estimate(center, entries.with_data(center.kernel, counts), [_Unpenalised.of(narrowed)], method="mle")
     fitted = entries.values_on(center.kernel, fit.mdp.kernel)[sample.origin]
-    return evidence.log_likelihood(sample, fitted) + 1e-5 * sample.samples
+    return p_values.log_likelihood(sample, fitted) + 1e-5 * sample.samples

@@ -10,8 +10,8 @@ from scipy import special
 
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.theory.binomial import log_tail
+from ibe_opt.theory.contradictions.test_statistics import Statistic
 from ibe_opt.theory.sample import Sample
-from ibe_opt.theory.test_statistics import Statistic
 
 _ROUNDING = 1e-9
 _STRENGTHS = (2.0, 16.0, 128.0, 1024.0)

@@ -21,11 +21,11 @@ from ibe_opt.models.side_information import SideInformation
 from ibe_opt.solvers.compiler.pairs import Compiler
 from ibe_opt.solvers.dispatch import Unsuited
 from ibe_opt.solvers.region import Solver
-from ibe_opt.theory.cut import Cut, CutSets
-from ibe_opt.theory.cut_flows import CutFlows
-from ibe_opt.theory.cut_region import CutRegion
-from ibe_opt.theory.readings import UNKNOWN_REWARDS, misreading
-from ibe_opt.theory.unlisted_rewards import UnlistedRewards, with_states
+from ibe_opt.theory.certificate.cut import Cut, CutSets
+from ibe_opt.theory.certificate.cut_flows import CutFlows
+from ibe_opt.theory.certificate.cut_region import CutRegion
+from ibe_opt.theory.certificate.support_checks import UNKNOWN_REWARDS, why_not_extensible
+from ibe_opt.theory.certificate.unlisted_rewards import UnlistedRewards, with_states
 
 # These cost about as much time and memory as that many variables of a region.
 _REGION_ROW, _FLOW_ROW, _FLOW_SUCCESSOR, _FLOW_ORIGIN, _FLOW_ARC = 10, 200, 10, 30, 1 / 200
@@ -154,7 +154,7 @@ class Programs:
         block, reasons = next(iter(blocks.values())), []
         for solver in self.solvers:
             try:
-                if checked is not None and (reason := misreading(block, self.mdp, checked, states, solver)):
+                if checked is not None and (reason := why_not_extensible(block, self.mdp, checked, states, solver)):
                     raise Unusable(reason)
                 cut = self.cut_without(list(blocks))
                 region = CutRegion(cut, list(blocks.values()), states, self.unlisted, solver, self.jobs)

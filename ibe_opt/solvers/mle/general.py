@@ -12,13 +12,14 @@ from scipy.sparse import csgraph, csr_array
 from ibe_opt import entries, progress
 from ibe_opt.arrays import Bools, Floats, Ints, classes
 from ibe_opt.errors import MissingExtraError, SolverError
-from ibe_opt.solvers import likelihood_ipopt
 from ibe_opt.solvers.compiler.batch import PENALTY, Numbers
 from ibe_opt.solvers.compiler.pairs import Compiler, Piece
 from ibe_opt.solvers.conflicts import is_empty
 from ibe_opt.solvers.dispatch import Unsuited
 from ibe_opt.solvers.likelihood import Likelihood
-from ibe_opt.solvers.likelihood_nlp import NEGLIGIBLE, UnitProblem, binding, cleaned, objective_of
+from ibe_opt.solvers.mle import stacks
+from ibe_opt.solvers.mle.objective import NEGLIGIBLE, binding, cleaned, objective_of
+from ibe_opt.solvers.mle.unit import UnitProblem
 
 # On the log-likelihood per sample of one pair: what the engine aims for, and the proven gap that is accepted.
 _TOLERANCE, _ACCEPTED = 1e-11, 1e-9
@@ -91,7 +92,7 @@ class GeneralSolver:
 
     def by_ipopt(self, todo: list[Piece] | None = None) -> None:
         todo = list(self.compiled()) if todo is None else todo
-        for pairs, places, rows, tight in likelihood_ipopt.solve(
+        for pairs, places, rows, tight in stacks.solve(
             self.problem, todo, options=self.options, jobs=self.jobs, scheduler=self.scheduler
         ):
             self.out[places], self.tight[:, pairs], self._gaps[pairs] = rows, tight, 0.0

@@ -11,7 +11,7 @@ from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.parallel import run_shared_if_long
 from ibe_opt.solvers.compiler.pairs import Piece
 from ibe_opt.solvers.likelihood import Likelihood
-from ibe_opt.solvers.likelihood_nlp import UnitProblem, solve_together
+from ibe_opt.solvers.mle.unit import UnitProblem, solve_together
 
 # Stacks depend on the problem alone, so the number of workers cannot change a result.
 _BATCH_ENTRIES = 1500

@@ -9,8 +9,8 @@ from ibe_opt.arrays import Ints, ranges
 from ibe_opt.models.assembly import Assembly
 from ibe_opt.models.declarations import special
 from ibe_opt.solvers.likelihood import Likelihood
-from ibe_opt.solvers.likelihood_general import compiler_of, units
-from ibe_opt.solvers.likelihood_nlp import weights_of
+from ibe_opt.solvers.mle.general import compiler_of, units
+from ibe_opt.solvers.mle.objective import weights_of
 
 
 def likelihood_model(problem: Likelihood, pair: int | None = None) -> pyo.ConcreteModel:

@@ -10,7 +10,7 @@ from ibe_opt.solvers.compiler.batch import PENALTY
 from ibe_opt.solvers.compiler.expressions import Listing
 
 
-class Bench:
+class BlockReader:
     """Keeps one model, whose `q` gets each row's keys: making them anew costs more than most blocks' `build`."""
 
     def __init__(self, build: Callable[..., object], name: str) -> None:

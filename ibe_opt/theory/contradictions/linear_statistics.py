@@ -6,8 +6,8 @@ from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.models.side_information import SideInformation
 from ibe_opt.solvers.compiler.batch import CONSTRAINT, SIMPLEX, Batch
 from ibe_opt.solvers.compiler.pairs import Compiler
+from ibe_opt.theory.contradictions.test_statistics import Statistic
 from ibe_opt.theory.sample import Sample
-from ibe_opt.theory.test_statistics import Statistic
 
 # Of each row's constraints, only those that the log breaks most clearly are tested.
 _TESTED = 3

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.solvers.compiler.batch import CONSTRAINT, SIMPLEX, Batch, Numbers
-from ibe_opt.theory.confidence_sets import Limits
+from ibe_opt.theory.certificate.confidence_sets import Limits
 from ibe_opt.theory.sample import Sample
 
 
