@@ -18,7 +18,7 @@ from ibe_opt.mdp import MDP
 
 _SELECTION, _GAIN_WIDENING, _VALUE_WIDENING = 0.6, 1.25, 1.1
 # How much more a clear gain's interval is widened towards 0, and how much less away from it.
-_LEAN = 0.2
+_LEAN = 0.25
 # No model earns more certainty than this.
 _SLIGHTEST = 1e-3
 

@@ -77,7 +77,7 @@ def pool(
             # A successor that nothing foresaw is known from its own row's samples alone.
             doubts.unstated[leaking] = 1 / (2 + samples[leaking])
             doubts.shared[leaking[~np.isin(leaking, known.informative)]] = 0.0
-    fitted, threads = (shift.theta, shift.curvature, shift.precisions), known.threads
+    fitted, threads = (shift.theta, shift.curvature, shift.precisions, shift.irrelevance), known.threads
     del known, shift
     stated = entries.with_data(kernel, start.stated)
     bound_rare_moves(stated, is_known & ~tails(stated, where), start.singled_out(source), added, counts, samples, mean)

@@ -30,7 +30,7 @@ class Sampler:
 
     Attributes
     ----------
-    theta, curvature, precisions
+    theta, curvature, precisions, irrelevance
         See `Shift`.
     worth
         The independent observations that one count stands for: below 1 where unobserved steps were inferred.
@@ -43,6 +43,7 @@ class Sampler:
     theta: Floats
     curvature: Floats
     precisions: Floats
+    irrelevance: float
     doubts: Doubts
     worth: float
     threads: int
@@ -64,6 +65,9 @@ class Sampler:
             self.terms.along_value,
         )
         covariance = _WIDER**2 * np.linalg.inv(precision)
+        # If the coordinates tell nothing, their terms are known to be 0.
+        geometric = covariance[chosen := self.terms.is_geometric]
+        covariance -= self.irrelevance * geometric.T @ np.linalg.solve(geometric[:, chosen], geometric)
         covariance += _DOUBT_OF_SIZE**2 * np.outer(theta, theta) / np.sqrt(1 + theta @ precision @ theta)
         moved = entries.reduce_rows(self.center, np.abs(self.mean - self.center.data)) / 2
         covariance[value, value] += (

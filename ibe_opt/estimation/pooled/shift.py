@@ -28,7 +28,10 @@ _SAMPLE_ENTRIES = 150_000
 
 
 class Shift:
-    """Each fit starts from the last. `curvature` is the log-likelihood's at `theta`, and `variances` are by term."""
+    """Each fit starts from the last. `curvature` is the log-likelihood's at `theta`, and `variances` are by term.
+
+    `irrelevance` is the chance that the coordinates tell nothing about the shift.
+    """
 
     def __init__(self, known: KnownRows, terms: Terms) -> None:
         self._known, self._terms = known, terms
@@ -42,7 +45,7 @@ class Shift:
             (np.searchsorted(places, np.arange(len(rows) + 1)), *design, known.groups[rows]),
         )
         self._offsets, self._counts = np.log(known.base.data[positions]), known.counts[positions]
-        self.theta = np.zeros(len(terms.column_of))
+        self.theta, self.irrelevance = np.zeros(len(terms.column_of)), 0.0
         self.curvature = np.zeros((len(self.theta),) * 2)
         first = _FIRST_MULTIPLES if len(rows) else _BELIEFS @ _MULTIPLES / _BELIEFS.sum(axis=1)
         self.variances = np.array([term.variance * first[int(term.main)] for term in terms.terms])
@@ -64,7 +67,8 @@ class Shift:
         pull = np.linalg.solve(columns[chosen], self.theta[chosen])
         # The Savage–Dickey ratio.
         evidence = (pull @ self.theta[chosen] + np.linalg.slogdet(columns[chosen] * precisions[chosen])[1]) / 2
-        return self.theta - expit(_DOUBT_OF_COORDINATES - evidence) * columns @ pull
+        self.irrelevance = float(expit(_DOUBT_OF_COORDINATES - evidence))
+        return self.theta - self.irrelevance * columns @ pull
 
     def _fit(self, counts: Floats) -> None:
         total, logs, short_steps = max(counts.sum(), 1e-300), self._log_shares(self.theta), 0
