@@ -15,7 +15,7 @@ from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.mdp import MDP
 from ibe_opt.models.declarations import build_blocks, check_components
 from ibe_opt.models.row import Row
-from ibe_opt.models.side_information import Blocks, SideInformation, block_names, group_numbers
+from ibe_opt.models.side_information import Blocks, SideInformation, by_name, group_numbers
 
 
 class Assembly:
@@ -23,7 +23,7 @@ class Assembly:
 
     def __init__(self, mdp: MDP, blocks: Blocks) -> None:
         self.mdp = mdp
-        self.blocks: Mapping[str, SideInformation] = dict(zip(block_names(blocks), blocks, strict=True))
+        self.blocks: Mapping[str, SideInformation] = by_name(blocks)
         self.applies: Mapping[str, Bools] = {name: block.applies(mdp) for name, block in self.blocks.items()}
         self.groups: Mapping[str, Ints | None] = {name: group_numbers(side, mdp) for name, side in self.blocks.items()}
         self.frames: dict[int, Any] = {}
@@ -47,8 +47,11 @@ class Assembly:
                     components = None if groups is None else shared.setdefault(int(groups[row.pair]), {})
                     places.append((block, part.q, replace(row, shared_components=components, frames=self.frames)))
             build_blocks(side.build, places)
-        for part, row in [*zip(parts, rows, strict=True), *[(model, rows[0])] * (len(rows) > 1)]:
+        for part, row in zip(parts, rows, strict=True):
             check_components(part, row)
+        if len(rows) > 1:
+            # A block may also have put components on the whole model.
+            check_components(model, rows[0])
         return model, parts
 
     def worst_case_model(self, rows: Sequence[Row], values: Floats) -> pyo.ConcreteModel:

@@ -240,6 +240,10 @@ def group_numbers(block: SideInformation, mdp: MDP) -> Ints | None:
     return np.unique(keys.ravel(), return_inverse=True)[1]
 
 
+def by_name(blocks: Blocks) -> dict[str, SideInformation]:
+    return dict(zip(block_names(blocks), blocks, strict=True))
+
+
 def block_names(blocks: Blocks) -> list[str]:
     """A distinct name for each block: a second `moment` is `moment_2`."""
     names = [block.block_name() for block in blocks]

@@ -13,13 +13,16 @@ from ibe_opt.errors import InfeasibleError
 from ibe_opt.solvers import presolve
 from ibe_opt.solvers.compiler.batch import CONSTRAINT, PENALTY, SIMPLEX, Batch
 from ibe_opt.solvers.compiler.pairs import Compiler, Piece
-from ibe_opt.solvers.program import Program
+from ibe_opt.solvers.program import OBJECTIVE, Program
 
 _MOST_NAMED = 4
 
 
 def is_empty(program: Program, size: int) -> bool:
     """Whether the set is proven empty. Its first `size` columns are probabilities."""
+    # The objective's terms would otherwise be minimised together with the overshoot.
+    in_rows = (terms.subset(terms.rows != OBJECTIVE) for terms in program.terms)
+    program = replace(program, terms=tuple(terms for terms in in_rows if len(terms.rows)))
     reduced = presolve.presolved(presolve.scaled(program, size)[0])
     if reduced is None or presolve.relaxation(reduced).minimise(np.zeros(1)) is None:
         return True

@@ -36,7 +36,7 @@ def log_tail(successes: Floats, trials: Floats, probability: Floats) -> Floats:
     with np.errstate(divide="ignore"):
         exact = np.log(special.betainc(count, total - count + 1, chance))
     # Chernoff's bound takes over where the exact tail underflows.
-    logs[high] = np.where(np.isfinite(exact), exact, -total * _divergence(count / total, chance))
+    logs[high] = np.where(np.isfinite(exact), exact, -total * divergence(count / total, chance))
     return logs
 
 
@@ -59,7 +59,8 @@ def log_share(rank: Any) -> Floats:
     return -np.log((rank + 1.0) * (rank + 2.0))
 
 
-def _divergence(frequency: Floats, probability: Floats) -> Floats:
+def divergence(frequency: Floats, probability: Floats) -> Floats:
+    """KL(frequency ‖ probability), between two coins."""
     return special.rel_entr(frequency, probability) + special.rel_entr(1 - frequency, 1 - probability)
 
 

@@ -19,6 +19,7 @@ from ibe_opt.mdp import MDP, Support
 from ibe_opt.models.parameters import by_pair
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.parts.rewards import Rewards
+from ibe_opt.theory.error_bounds import stated_range
 
 
 class NoSampleError(InputError):
@@ -34,6 +35,18 @@ def check_whole(mdp: MDP, counts: csr_array) -> None:
             f"{mdp.describe(pair)}: the counts total {totals[pair]:.10g}. Bounds and tests hold for numbers of "
             "observed transitions, not for weights or expected counts. Give whole counts, or `case.counts` as it is."
         )
+
+
+def with_states(mdp: MDP, pairs: Ints, states: Ints, stand_in: float | None = None) -> MDP:
+    """`mdp`, also storing `states` in `pairs`; both are sorted. Rewards that it does not give get a `stand_in`."""
+    marked = np.bincount(pairs, minlength=mdp.kernel.shape[0])
+    added = np.ones(len(pairs) * len(states)), np.tile(states, len(pairs)), np.append(0, marked.cumsum()) * len(states)
+    kernel = entries.widened(mdp.kernel, entries.from_parts(*added, mdp.kernel.shape))
+    rewards = mdp.rewards.on(kernel)
+    if not (unknown := ~np.isfinite(rewards) & entries.spread(kernel, marked > 0)).any():
+        return mdp.with_kernel(kernel)
+    rewards[unknown] = stated_range(mdp)[0] if stand_in is None else stand_in
+    return replace(mdp, kernel=kernel, rewards=Rewards(listed=entries.with_data(kernel, rewards)))
 
 
 @dataclass(frozen=True, eq=False)

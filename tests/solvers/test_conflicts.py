@@ -8,6 +8,8 @@ import pytest
 
 import ibe_opt as ibe
 from ibe_opt.models import blocks as built_in
+from ibe_opt.solvers.compiler.expressions import compile_model
+from ibe_opt.solvers.conflicts import is_empty
 from tests.contract import users
 from tests.contract.reference import CENTER, POINTS, SOURCE, short_log
 from tests.models.helpers import Custom
@@ -82,3 +84,14 @@ def test_a_conflict_through_a_link_names_the_pairs_at_its_ends(solver):
     expected = r"^State 1, action 0; State 3, action 0: no distribution satisfies one_rate with total_variation\."
     with pytest.raises(ibe.InfeasibleError, match=expected):
         JOBS["estimate"]([users.OneRate(), ibe.Moment(5.0, POINTS), known], solver)
+
+
+@pytest.mark.parametrize(("least", "expected"), [(0.0, False), (0.9, True)])
+def test_a_steep_penalty_does_not_make_a_set_look_empty(least, expected):
+    model = pyo.ConcreteModel()
+    model.q = pyo.Var(range(2), bounds=(0, 1), initialize=0.5)
+    model.simplex = pyo.Constraint(expr=sum(model.q.values()) == 1)
+    model.ball = pyo.Constraint(expr=sum((q - 0.5) ** 2 for q in model.q.values()) <= 0.01)
+    model.floor = pyo.Constraint(expr=model.q[1] >= least)
+    model.penalty = pyo.Objective(expr=100 * model.q[0] ** 2)
+    assert is_empty(compile_model(model, model.q.values()).program, 2) == expected

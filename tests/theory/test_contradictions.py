@@ -147,3 +147,16 @@ assert len({finding.block for finding in found}) == 7, found
 assert "pyomo" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def wearing():
+    rows = np.array([[0.8, 0.2, 0, 0], [0, 0.7, 0.3, 0], [0, 0, 0.6, 0.4], [0, 0, 0, 1]])
+    return ibe.MDP.from_arrays(rows[:, None], np.ones((4, 1)), discount=0.9)
+
+
+@pytest.mark.parametrize(("jumps", "found"), [(1, []), (700, ["monotone"])])
+def test_linked_pairs_may_need_a_successor_that_the_source_does_not_list(jumps, found):
+    # State 0 jumps to 3, so state 1 must too. One jump in 1,000 could hide in state 1's log; 700 could not.
+    counts = np.array([[800 - jumps, 200, 0, jumps], [0, 70, 30, 0], [0, 0, 6, 4], [0, 0, 0, 5]])
+    findings = contradictions(wearing(), counts[:, None], [ibe.Monotone([0, 1, 2, 3])])
+    assert [finding.block for finding in findings] == found

@@ -1,5 +1,6 @@
 import networkx as nx
 import numpy as np
+import pyomo.environ as pyo
 import pytest
 from scipy import sparse
 
@@ -84,3 +85,24 @@ def test_two_transport_blocks_that_are_too_large_to_build_each_get_a_flow():
     blocks = [ibe.Wasserstein(np.where(is_even, 0.1, 0.9), line), ibe.ValueAwareWasserstein(0.5, line)]
     values = ibe.lower_bound(source, None, np.zeros(size, int), blocks).values
     assert values[1:] == pytest.approx((line - np.where(is_even[:, 0], 0.1, 0.5))[1:], abs=1e-6)
+
+
+class SquaredMean(ibe.SideInformation):
+    """The mean next state rises by at most 0.1, written as a curve that HiGHS cannot take."""
+
+    def build(self, block, q, row):
+        block.mean = pyo.Constraint(expr=sum(j * q[j] for j in q) ** 2 <= (row.center @ np.arange(3) + 0.1) ** 2)
+
+    def move_costs(self, mdp, pair, origins, destinations):
+        return destinations[None, None] + 0.0, mdp.kernel[[pair]] @ np.arange(3) + 0.1
+
+
+def test_a_block_that_no_listed_solver_can_build_is_priced_instead():
+    rows = np.array([[0.8, 0.2, 0], [0, 0.7, 0.3], [0, 0, 1]])
+    source = ibe.MDP.from_arrays(rows[:, None], [[2.0], [1.0], [0.0]], discount=0.9)
+    blocks = [SquaredMean()], [ibe.Moment(0.1, np.arange(3))], []
+    curved, linear, alone = (
+        ibe.lower_bound(source, 10 * rows[:, None], [0] * 3, own, solver="highs").values for own in blocks
+    )
+    assert curved == pytest.approx(linear, abs=1e-6)
+    assert curved[0] > alone[0] + 1

@@ -362,11 +362,10 @@ def _are_finite(numbers: list[Any]) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
-    """A program, and the Pyomo variable behind each column and component behind each row."""
+    """A program, and the Pyomo variable behind each column."""
 
     program: Program
     variables: list[Any]
-    constraints: list[Any]
 
 
 def compile_model(model: Any, first: Iterable[Any] = ()) -> Compiled:
@@ -378,7 +377,4 @@ def compile_model(model: Any, first: Iterable[Any] = ()) -> Compiled:
     for objective in model.component_data_objects(pyo.Objective, active=True):
         listing.add_expression(objective, PENALTY, int(objective.sense))
     program, is_objective = listing.single().program(0).started(), np.array(listing.roles) == PENALTY
-    constraints = [
-        component for component, role in zip(listing.components, listing.roles, strict=True) if role != PENALTY
-    ]
-    return Compiled(program.with_objective(is_objective, 1.0), listing.variables, constraints)
+    return Compiled(program.with_objective(is_objective, 1.0), listing.variables)

@@ -100,6 +100,11 @@ class Compiler:
             pieces.append(Piece(pairs[lanes, None], entries[lanes], batch))
         return pieces
 
+    def all_pieces(self, pairs: Ints) -> Iterator[Piece]:
+        """The programs of `pairs`, each alone, compiled one slice at a time."""
+        for part in self.slices(pairs):
+            yield from self.pieces(part)
+
     def together(self, pairs: Ints) -> tuple[Piece, Listing]:
         """The one program of `pairs`, from their whole Pyomo model, and the components behind it."""
         rows = [self.row(pair) for pair in pairs.tolist()]

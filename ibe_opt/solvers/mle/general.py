@@ -56,10 +56,23 @@ def units(compiler: Compiler, pairs: Ints) -> tuple[Ints, list[Ints]]:
 
 def pieces(compiler: Compiler, pairs: Ints) -> Iterator[Piece]:
     alone, linked = units(compiler, pairs)
-    for part in compiler.slices(alone):
-        yield from compiler.pieces(part)
+    yield from compiler.all_pieces(alone)
     for unit in linked:
         yield compiler.together(unit)[0]
+
+
+def engine_solution(
+    form: Any, piece: Piece, lanes: Ints, objective: tuple[Floats, Floats, Floats], width: int, jobs: int | None
+) -> tuple[Floats, Floats, Bools]:
+    """By lane: the first `width` columns of the solution, its proven gap a pair, and whether that is accepted."""
+    from ibe_opt.solvers.fast import engine
+
+    (data, ties, penalty_weight), count = objective, piece.pairs.shape[1]
+    costs = np.repeat(penalty_weight[:, None], np.count_nonzero(piece.batch.roles == PENALTY), axis=1)
+    # Linked pairs' errors add up, and their rounding grows a little faster.
+    scale = count**1.5
+    x, gaps = engine.minimise(form, lanes, costs, (data, ties), tolerance=scale * _TOLERANCE, width=width, jobs=jobs)
+    return x, gaps / count, gaps <= scale * _ACCEPTED
 
 
 class GeneralSolver:
@@ -164,18 +177,11 @@ class GeneralSolver:
     def _attempt(
         self, form: Any, piece: Piece, lanes: Ints, data: Floats, ties: Floats, penalty_weight: Floats
     ) -> tuple[Bools, Floats]:
-        from ibe_opt.solvers.fast import engine
-
-        batch, places, count = piece.batch, piece.entries[lanes], piece.pairs.shape[1]
-        costs = np.repeat(penalty_weight[:, None], np.count_nonzero(batch.roles == PENALTY), axis=1)
-        width = form.n_columns if len(self.problem.blocks) > 1 else batch.size
-        # Linked pairs' errors add up, and their rounding grows a little faster.
-        scale = count**1.5
-        x, gaps = engine.minimise(
-            form, lanes, costs, (data, ties), tolerance=scale * _TOLERANCE, width=width, jobs=self.jobs
-        )
-        self.out[places] = rows = cleaned(self.problem, piece, lanes, x[:, : batch.size], data, ties)
-        self._gaps[piece.pairs[lanes]] = gaps[:, None] / count
-        if len(self.problem.blocks) > 1:
+        size, has_several = piece.batch.size, len(self.problem.blocks) > 1
+        width = form.n_columns if has_several else size
+        x, gaps, solved = engine_solution(form, piece, lanes, (data, ties, penalty_weight), width, self.jobs)
+        self.out[piece.entries[lanes]] = rows = cleaned(self.problem, piece, lanes, x[:, :size], data, ties)
+        self._gaps[piece.pairs[lanes]] = gaps[:, None]
+        if has_several:
             self.tight[:, piece.pairs[lanes]] = binding(piece, lanes, form.activities(x), len(self.tight))
-        return gaps <= scale * _ACCEPTED, rows
+        return solved, rows

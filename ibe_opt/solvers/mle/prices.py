@@ -1,5 +1,6 @@
 """Shadow prices of an estimate: the duals of its problem, made linear at the answer, whichever solver found that."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,11 +9,11 @@ import pyomo.environ as pyo
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.errors import SolverError
 from ibe_opt.solvers import presolve
-from ibe_opt.solvers.compiler.batch import CONSTRAINT, PENALTY
+from ibe_opt.solvers.compiler.batch import CONSTRAINT
 from ibe_opt.solvers.compiler.pairs import Compiler, Piece
 from ibe_opt.solvers.highs import LinearProgram
 from ibe_opt.solvers.likelihood import Likelihood
-from ibe_opt.solvers.mle.general import units
+from ibe_opt.solvers.mle.general import engine_solution, units
 from ibe_opt.solvers.mle.objective import objective_of, with_objective_rows
 from ibe_opt.solvers.mle.unit import UnitProblem, solve_together
 from ibe_opt.solvers.program import Program
@@ -81,14 +82,10 @@ def _solution(problem: Likelihood, piece: Piece) -> Floats:
     from ibe_opt.solvers.fast import engine
 
     batch, lanes = piece.batch, np.zeros(1, int)
-    data, ties, weight = objective_of(problem, piece, lanes)
-    try:
+    with suppress(engine.NotShownConvex, engine.TooDense):
         form = engine.StandardForm(batch, problem.mdp.kernel.data[piece.entries], for_estimation=True)
-        costs = np.full((1, np.count_nonzero(batch.roles == PENALTY)), weight[0])
-        x, gaps = engine.minimise(form, lanes, costs, (data, ties), tolerance=1e-11, width=batch.shape[1], jobs=1)
-        if gaps[0] <= 1e-8:
+        x, _, solved = engine_solution(form, piece, lanes, objective_of(problem, piece, lanes), batch.shape[1], 1)
+        if solved[0]:
             return x[0]
-    except (engine.NotShownConvex, engine.TooDense):
-        pass
     solve_together([unit := UnitProblem(problem, piece)], None)
     return unit.x * unit.scales

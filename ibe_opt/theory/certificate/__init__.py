@@ -26,7 +26,7 @@ from ibe_opt.estimation.impossible import Impossible, possible_counts
 from ibe_opt.estimation.problem import bound_to_source
 from ibe_opt.mdp import MDP, Support, check_mdp
 from ibe_opt.models import box
-from ibe_opt.models.side_information import block_names
+from ibe_opt.models.side_information import by_name
 from ibe_opt.parallel import worker_count
 from ibe_opt.planning.accuracy import check_tolerance
 from ibe_opt.policy import checked_policy, pairs_used
@@ -137,8 +137,7 @@ def lower_bound(
         sequential=sequential,
         orderings=(source.horizon or 1) if is_given else None,
     )
-    named = dict(zip(block_names(blocks), blocks, strict=True))
-    work = Certification(sample, limits, named, smoothing, policy, cores)
+    work = Certification(sample, limits, by_name(blocks), smoothing, policy, cores)
     work.screen(everything, failure, solvers)
     values = work.values(tolerance)
     assumptions = [_sampling(sequential), *[_VISITS] * has_gaps, *[_GIVEN_POLICY] * is_given, *assured.assumptions]

@@ -9,7 +9,6 @@ gains least, and at the best λ its log-wealth is n·KL(m/h ‖ μ/h). Choosing 
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import rel_entr
 
 from ibe_opt import entries
 from ibe_opt.arrays import Floats
@@ -17,6 +16,7 @@ from ibe_opt.mdp import MDP
 from ibe_opt.parts.logged import LoggedRewards
 from ibe_opt.parts.reward_rules import declared
 from ibe_opt.parts.rewards import Rewards
+from ibe_opt.theory.binomial import divergence
 
 # Of the certificate's failure probability, if the logged rewards are noisy.
 _SHARE_FOR_MEANS = 0.1
@@ -65,7 +65,7 @@ def lower_limits(logged: LoggedRewards, least: float, log_level: float) -> Float
         high = 1 / (1 + variances / means**2)
         for step in 0.5 ** np.arange(1, 31):
             tried = (share + step) * high
-            share += step * (sizes * (rel_entr(high, tried) + rel_entr(1 - high, 1 - tried)) >= needed)
+            share += step * (sizes * divergence(high, tried) >= needed)
     limits = logged.means.data.copy()
     limits[noisy] = least + share * means
     return limits

@@ -84,7 +84,7 @@ class Certification:
             programmed = {name: block for name, block in self.blocks.items() if name in self.programmed}
             sets = list(self.programs.sets(programmed)) if self.programs else []
             nature = ConfidenceNature(self._cut(), self.unlisted, sets, self.cores)
-            values, gap = value_bounds.floor(nature, self.policy, tolerance)
+            values, gap = value_bounds.value_bound(nature, self.policy, tolerance)
         except Conflict as conflict:
             assert self.blocks, "The confidence limits alone always hold the log's frequencies."
             for name in list(self.blocks):
@@ -182,5 +182,5 @@ class Certification:
         with suppress(Conflict, value_bounds.Unbounded):
             if not self._may_cost_infinitely():
                 nature = ConfidenceNature(self._cut(), self.unlisted, [], self.cores)
-                return mdp.discount * value_bounds.floor(nature, self.policy, None).values
+                return mdp.discount * value_bounds.value_bound(nature, self.policy, None).values
         return np.zeros(mdp.n_states)

@@ -67,12 +67,12 @@ def confidence_limits(
     weights = np.where(sample.listed, even + 0.8 * (1 - even) * (sample.unsmoothed - even), 1.0)
     lower = lower_limit(sample.counts, trials, sample.spread(floors) + np.log(weights))
     upper = upper_limit(sample.counts, trials, sample.spread(ceilings - np.log(listed)))
-    strays = sample.total(sample.counts * ~sample.listed)
-    rest = _bound_unlisted(sample, strays, unlisted, lower, upper)
+    unlisted_counts = sample.total(sample.counts * ~sample.listed)
+    rest = _bound_unlisted(sample, unlisted_counts, unlisted, lower, upper)
     group, group_caps = _groups(sample, ranks, groups)
     if orderings is None:
         merged, n_outcomes = ~sample.listed, listed + (listed < sample.n_states)
-        counts, sets = np.where(merged, sample.spread(strays), sample.counts), n_outcomes
+        counts, sets = np.where(merged, sample.spread(unlisted_counts), sample.counts), n_outcomes
     else:
         merged, n_outcomes, counts = np.zeros_like(sample.listed), np.zeros(len(n)), sample.counts
         # Along one order, sets with the same count fail together.
@@ -117,10 +117,10 @@ def _log_shares(sample: Sample) -> Floats:
     return np.log(weights / weights.sum(axis=0))
 
 
-def _bound_unlisted(sample: Sample, strays: Floats, level: Floats, lower: Floats, upper: Floats) -> Floats:
+def _bound_unlisted(sample: Sample, unlisted_counts: Floats, level: Floats, lower: Floats, upper: Floats) -> Floats:
     """Correct the limits of the unlisted entries in place, and return the rest's."""
     n, others = sample.samples, sample.n_states - sample.n_listed
-    together = upper_limit(strays, n, level + np.log(0.3))
+    together = upper_limit(unlisted_counts, n, level + np.log(0.3))
     if not sample.listed.all():
         unlisted = ~sample.listed
         counts, trials = sample.counts[unlisted], sample.spread(n)[unlisted]

@@ -25,14 +25,14 @@ class Conflict(Exception):
 class CutSets(Protocol):
     """Some blocks' sets within a `Cut`, for each row of its sample."""
 
-    # The most by which the last `floors` may lie below the least means.
+    # The most by which the last `lower_bounds` may lie below the least means.
     gap: float
 
-    def floors(self, rows: Ints, worth: Floats) -> Floats:
-        """Proven floors under the least mean of reward + `worth`; −∞ where the blocks give none."""
+    def lower_bounds(self, rows: Ints, worth: Floats) -> Floats:
+        """Proven lower bounds on the least mean of reward + `worth`; −∞ where the blocks give none."""
 
     def masses(self) -> csr_array:
-        """(rows, S): where the last `floors` put the mass."""
+        """(rows, S): where the last `lower_bounds` put the mass."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """The cut sets of blocks that state `move_costs`, over every state, by column generation.
 
 A row is a flow along arcs from the center's states to any states; if no cost depends on the origin, all mass leaves
-one. Few arcs ever carry mass, so a program holds only those that have had a negative reduced cost. The floor is the
+one. Few arcs ever carry mass, so a program holds only those that have had a negative reduced cost. The result is the
 Lagrangian bound over all arcs, which holds for any multipliers, whatever the solver made of the program.
 """
 
@@ -58,18 +58,18 @@ class CutFlows:
                     self.flows[row] = _Flow(batch.program(lane), states, stored, center, moves)
                     advance(1)
 
-    def floors(self, rows: Ints, worth: Floats) -> Floats:
-        floors, self.gap = np.full(len(rows), -np.inf), 0.0
+    def lower_bounds(self, rows: Ints, worth: Floats) -> Floats:
+        bounds, self.gap = np.full(len(rows), -np.inf), 0.0
         for place, row in enumerate(rows.tolist()):
             if (flow := self.flows.get(row)) is not None:
                 pair = int(self.sample.pairs[row])
                 outcomes = self.sample.assured_rewards(pair, flow.states) + worth[flow.states]
                 least, span = outcomes.min(), np.ptp(outcomes)
-                if (floor := flow.minimise((outcomes - least) / (span or 1.0))) is None:
+                if (bound := flow.minimise((outcomes - least) / (span or 1.0))) is None:
                     raise Conflict(pair)
-                floors[place] = least + span * floor
-                self.gap = max(self.gap, flow.masses @ outcomes[flow.heads] - floors[place])
-        return floors
+                bounds[place] = least + span * bound
+                self.gap = max(self.gap, flow.masses @ outcomes[flow.heads] - bounds[place])
+        return bounds
 
     def masses(self) -> csr_array:
         flows = self.flows.values()
@@ -115,7 +115,7 @@ class _Flow:
         self._add(np.arange(np.count_nonzero(center)) % len(self.supply), self.stored[center > 0], moves())
 
     def minimise(self, outcomes: Floats) -> float | None:
-        """A floor under the least mean of `outcomes`, which run from 0 to 1; None if the set is empty."""
+        """A lower bound on the least mean of `outcomes`, which run from 0 to 1; None if the set is empty."""
         moves, size, origins = self.moves(), len(self.stored), np.arange(len(self.supply))
         while True:
             if (solution := self.program.minimise(np.append(self.leading, outcomes[self.heads]))) is None:
@@ -137,11 +137,11 @@ class _Flow:
                 break
             self._add(origins[added], heads[added], moves)
         prices = self.transposed @ -y
-        floor = y @ self.limits + prices @ np.where(prices > 0, self.lower, self.upper) + self.supply @ best
-        floor -= 4 * len(y) * ROUNDING * (1 + np.abs(y).sum())
+        bound = y @ self.limits + prices @ np.where(prices > 0, self.lower, self.upper) + self.supply @ best
+        bound -= 4 * len(y) * ROUNDING * (1 + np.abs(y).sum())
         self.masses = np.maximum(solution[len(self.leading) :], 0.0)
         self.masses /= self.masses.sum()
-        return None if floor > 1 + 1e-6 else float(min(floor, self.masses @ outcomes[self.heads]))
+        return None if bound > 1 + 1e-6 else float(min(bound, self.masses @ outcomes[self.heads]))
 
     def _add(self, tails: Ints, heads: Ints, moves: list[tuple[Floats, Floats]]) -> None:
         size, columns = len(self.stored), np.zeros((len(self.limits) + len(self.supply), len(heads)))

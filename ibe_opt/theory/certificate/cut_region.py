@@ -20,7 +20,8 @@ from ibe_opt.solvers.compiler.pairs import Compiler, Piece, naming
 from ibe_opt.solvers.conflicts import is_empty
 from ibe_opt.solvers.region import Region, Solver
 from ibe_opt.theory.certificate.cut import Conflict, Cut
-from ibe_opt.theory.certificate.unlisted_rewards import UnlistedRewards, with_states
+from ibe_opt.theory.certificate.unlisted_rewards import UnlistedRewards
+from ibe_opt.theory.sample import with_states
 
 
 class CutRegion(Region):
@@ -47,17 +48,17 @@ class CutRegion(Region):
         self.found, self.destinations = np.zeros(len(self.center)), np.zeros(kernel.shape[0], dtype=np.intp)
         self.compile(sample.pairs[self.covered])
 
-    def floors(self, rows: Ints, worth: Floats) -> Floats:
+    def lower_bounds(self, rows: Ints, worth: Floats) -> Floats:
         kernel, pairs, asked = self.kernel, self.cut.sample.pairs, self.covered[rows]
         outcomes = np.append(self.rewards + worth[kernel.indices], np.zeros(kernel.shape[0]))
         if self.has_rest:
             self.destinations = self.unlisted.worst_outside(kernel, worth)
             arriving = (worth + self.unlisted.by_state)[self.destinations[pairs]]
             outcomes[kernel.nnz + pairs] = arriving + np.where(self.leaks, self.unlisted.by_row, 0.0)
-        floors = np.full(len(rows), -np.inf)
+        bounds = np.full(len(rows), -np.inf)
         means, gaps = self.least_means(outcomes, pairs[rows[asked]], self.found)
-        floors[asked], self.gap = means - gaps, gaps.max(initial=0.0)
-        return floors
+        bounds[asked], self.gap = means - gaps, gaps.max(initial=0.0)
+        return bounds
 
     def masses(self) -> csr_array:
         kernel = self.kernel

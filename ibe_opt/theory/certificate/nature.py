@@ -22,7 +22,7 @@ _TOLERATED = 1e-9
 class ConfidenceNature(Nature):
     """Each row ends with its rest, which goes to the worst state that the row does not store.
 
-    A row that `programs` also bound takes the greatest of its floors, since all of them hold.
+    A row that `programs` also bound takes the greatest of its bounds, since all of them hold.
     """
 
     def __init__(self, cut: Cut, unlisted: UnlistedRewards, programs: Sequence[CutSets], cores: int) -> None:
@@ -48,7 +48,7 @@ class ConfidenceNature(Nature):
         self.longest = int(np.diff(indptr).max())
         self.order = np.arange(indptr[-1], dtype=np.int32)
         self.masses, self.means = np.empty(indptr[-1]), np.empty(n_rows)
-        # By row: 0 for the caps' own floor, or the number, from 1, of the programs that gave a greater one.
+        # By row: 0 for the caps' own bound, or the number, from 1, of the programs that gave a greater one.
         self.winners = np.zeros(n_rows, dtype=np.intp)
 
     def face(self, values: Floats, discount: float) -> None:
@@ -65,9 +65,9 @@ class ConfidenceNature(Nature):
             raise Conflict(self.sample.pairs[short])
         self.winners[rows] = 0
         for number, programs in enumerate(self.programs, 1):
-            floors = programs.floors(rows, self.worth)
-            greater = floors > self.means[rows]
-            self.means[rows[greater]], self.winners[rows[greater]] = floors[greater], number
+            bounds = programs.lower_bounds(rows, self.worth)
+            greater = bounds > self.means[rows]
+            self.means[rows[greater]], self.winners[rows[greater]] = bounds[greater], number
         out[:] = self.means[rows]
 
     def rows(self, pairs: Ints) -> Rows:
@@ -102,14 +102,14 @@ class ConfidenceNature(Nature):
         if (empty := np.maximum.reduce([*overrun, -slack.min(axis=1, initial=0.0)]) > _TOLERATED).any():
             raise Conflict(sample.pairs[np.argmax(empty)])
         is_merged = limits.n_outcomes > 0
-        strays = sample.total(sample.counts * limits.merged)
+        merged_counts = sample.total(sample.counts * limits.merged)
         return Caps(
             indptr=indptr,
             lower=self._extended(lower, 0.0),
             upper=self._extended(upper, limits.rest),
             group=self._extended(limits.group, n_sets),
             center=self._extended(nearest, 0.0),
-            counts=self._extended(limits.counts, strays),
+            counts=self._extended(limits.counts, merged_counts),
             merged=self._extended(limits.merged, is_merged),
             budget=np.where(radius < 1, radius - gained, 1.0),
             slack=np.maximum(slack, 0.0),

@@ -25,7 +25,8 @@ from ibe_opt.theory.certificate.cut import Cut, CutSets
 from ibe_opt.theory.certificate.cut_flows import CutFlows
 from ibe_opt.theory.certificate.cut_region import CutRegion
 from ibe_opt.theory.certificate.support_checks import UNKNOWN_REWARDS, why_not_extensible
-from ibe_opt.theory.certificate.unlisted_rewards import UnlistedRewards, with_states
+from ibe_opt.theory.certificate.unlisted_rewards import UnlistedRewards
+from ibe_opt.theory.sample import with_states
 
 # These cost about as much time and memory as that many variables of a region.
 _REGION_ROW, _FLOW_ROW, _FLOW_SUCCESSOR, _FLOW_ORIGIN, _FLOW_ARC = 10, 200, 10, 30, 1 / 200
@@ -98,7 +99,12 @@ class Programs:
         if not (is_one_flow and sum(map(self._priced_size, priced.values())) < sum(sizes.values())):
             priced = {name: block for name, block in priced.items() if sizes[name] > limits.MAX_CERTIFICATE_VARIABLES}
         if whole := {name: block for name, block in blocks.items() if name not in priced}:
-            yield self._regions.get(tuple(whole)) or self._region(whole, self.everywhere)
+            try:
+                yield self._regions.get(tuple(whole)) or self._region(whole, self.everywhere)
+            except Unusable:
+                # Each block was admitted alone: by its flow, or else by a region of its own.
+                priced = {name: block for name, block in blocks.items() if block.says("move_costs")}
+                yield from (self._regions[name,] for name in whole if name not in priced)
         # Each block that moves mass by its own distances needs a flow of its own.
         for mover in [name for name in movers if name in priced] or list(priced)[:1]:
             names = [name for name in priced if name == mover or name not in movers]
@@ -150,7 +156,7 @@ class Programs:
         return np.sort(worst[: np.flatnonzero(rises > rises.max() / 4).max(initial=0)])
 
     def _region(self, blocks: Mapping[str, SideInformation], states: Ints, checked: Ints | None = None) -> CutSets:
-        """By the first solver that suits. A lone block's reading is first checked on the pairs `checked`."""
+        """By the first solver that suits. The pairs `checked` first show whether a lone block extends to `states`."""
         block, reasons = next(iter(blocks.values())), []
         for solver in self.solvers:
             try:

@@ -18,8 +18,8 @@ from ibe_opt.models.side_information import SideInformation
 from ibe_opt.solvers.compiler.batch import VECTORS
 from ibe_opt.solvers.compiler.pairs import Compiler, Piece
 from ibe_opt.solvers.region import Region, Solver
-from ibe_opt.theory.certificate.unlisted_rewards import with_states
 from ibe_opt.theory.error_bounds import stated_range
+from ibe_opt.theory.sample import with_states
 
 UNKNOWN_REWARDS = "it reads the rewards of successors, which the model does not give for every transition"
 _SHRINKS = "its meaning depends on which successors are listed, so it says nothing of a target that has others"
@@ -100,8 +100,7 @@ def _least(region: Region, outcomes: Floats, pairs: Ints) -> tuple[Floats, Float
 
 def _numbers(block: SideInformation, mdp: MDP, pairs: Ints) -> Iterator[bytes]:
     """All that the block's programs hold."""
-    compiler = Compiler(mdp, [block])
-    for piece in (piece for part in compiler.slices(pairs) for piece in compiler.pieces(part)):
+    for piece in Compiler(mdp, [block]).all_pieces(pairs):
         batch = piece.batch
         numbers = [getattr(batch, name) for name in VECTORS]
         numbers += [part for terms in batch.terms for part in (terms.factors, terms.constants)]

@@ -1,6 +1,5 @@
 """Lower bounds on the rewards of the transitions that a row does not store."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +7,7 @@ from scipy.sparse import csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
-from ibe_opt.mdp import MDP
-from ibe_opt.parts.rewards import Rewards
 from ibe_opt.solvers.fast.certificate import first_outside
-from ibe_opt.theory.error_bounds import stated_range
 from ibe_opt.theory.sample import Sample
 
 
@@ -54,15 +50,3 @@ def unlisted_rewards(sample: Sample) -> UnlistedRewards:
         by_row = np.minimum(np.where(complete, np.inf, by_row), entries.reduce_rows(named, margins, np.minimum, np.inf))
         assumed &= ~complete
     return UnlistedRewards(np.where(by_row < 1e299, by_row, least), by_state, assumed, least)
-
-
-def with_states(mdp: MDP, pairs: Ints, states: Ints, stand_in: float | None = None) -> MDP:
-    """`mdp`, also storing `states` in `pairs`; both are sorted. Rewards that it does not give get a `stand_in`."""
-    marked = np.bincount(pairs, minlength=mdp.kernel.shape[0])
-    added = np.ones(len(pairs) * len(states)), np.tile(states, len(pairs)), np.append(0, marked.cumsum()) * len(states)
-    kernel = entries.widened(mdp.kernel, entries.from_parts(*added, mdp.kernel.shape))
-    rewards = mdp.rewards.on(kernel)
-    if not (unknown := ~np.isfinite(rewards) & entries.spread(kernel, marked > 0)).any():
-        return mdp.with_kernel(kernel)
-    rewards[unknown] = stated_range(mdp)[0] if stand_in is None else stand_in
-    return replace(mdp, kernel=kernel, rewards=Rewards(listed=entries.with_data(kernel, rewards)))

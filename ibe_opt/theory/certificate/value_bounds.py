@@ -2,26 +2,27 @@
 
 The planner's error bounds rest on the last sweep alone, so they hold for any such T. Its proof at discount 1 does
 not: that gathers nature's rows into one fixed set, and here each order of the values allows other rows. Instead, a V
-with V ≤ T·V is a floor if it is at most 0 wherever nature can idle for ever.
+with V ≤ T·V is a lower bound if it is at most 0 wherever nature can idle for ever.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csgraph, csr_array
+from scipy.sparse import csr_array
 
 from ibe_opt import entries
-from ibe_opt.arrays import Bools, Floats
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.planning.accuracy import Absolute, Relative
 from ibe_opt.planning.bellman import Following
 from ibe_opt.planning.discounted import iterate
 from ibe_opt.planning.finite import solve_finite
 from ibe_opt.planning.linear import ChainSolver
-from ibe_opt.planning.nature import Rows
+from ibe_opt.planning.moves import Moves, as_matrix, end_components
 from ibe_opt.theory.certificate.nature import ConfidenceNature
 
 _MOST_ROUNDS = 300
-_PATIENCE = 10
+# After this many rounds the penalty starts to rise.
+_STEADY_ROUNDS = 50
 # Programs are solved only so exactly, and their noise is not worth chasing.
 _MOST_STALLS = 4
 _NEGLIGIBLE_MASS = 1e-12
@@ -32,7 +33,7 @@ _NEARLY_ONE = 1 - 1e-6
 _TOTAL_SHARES = 1e-10, 1e-6
 
 
-class Floor(NamedTuple):
+class ValueBound(NamedTuple):
     """`values`, in rewards, lie at most `gap` below the operator's fixed point."""
 
     values: Floats
@@ -40,14 +41,14 @@ class Floor(NamedTuple):
 
 
 class Unbounded(Exception):
-    """The process may never end after `state`, or, without one, may last too long to prove a floor."""
+    """The process may never end after `state`, or, without one, may last too long to prove a bound."""
 
     def __init__(self, state: int | None) -> None:
         super().__init__(state)
         self.state = state
 
 
-def floor(nature: ConfidenceNature, policy: Any, tolerance: float | None) -> Floor:
+def value_bound(nature: ConfidenceNature, policy: Any, tolerance: float | None) -> ValueBound:
     """`policy` is as `policy.checked_policy` returns it. Without a `tolerance`, accuracy follows the values' size."""
     mdp = nature.mdp
     if mdp.horizon is not None:
@@ -61,14 +62,14 @@ def floor(nature: ConfidenceNature, policy: Any, tolerance: float | None) -> Flo
         values, gap = _total(nature, policy, tolerance), 0.0
     if nature.least_reward >= 0:
         values = np.maximum(values, 0.0)
-    return Floor(np.where(mdp.terminal, 0.0, values), gap)
+    return ValueBound(np.where(mdp.terminal, 0.0, values), gap)
 
 
-def _discounted(nature: ConfidenceNature, discount: float, policy: Any, tolerance: float | None) -> Floor:
+def _discounted(nature: ConfidenceNature, discount: float, policy: Any, tolerance: float | None) -> ValueBound:
     operator, accuracy = Following(nature, discount, policy), Absolute(tolerance / 2) if tolerance else Relative(nature)
     sweep = iterate(operator, accuracy, most_stalls=_MOST_STALLS if nature.programs else None)
     values = operator.values + sweep.residual + (discount * sweep.low - sweep.error) / (1 - discount)
-    return Floor(values, (discount * (sweep.high - sweep.low) + 2 * sweep.error) / (1 - discount))
+    return ValueBound(values, (discount * (sweep.high - sweep.low) + 2 * sweep.error) / (1 - discount))
 
 
 def _total(nature: ConfidenceNature, policy: Any, tolerance: float | None) -> Floats:
@@ -78,45 +79,46 @@ def _total(nature: ConfidenceNature, policy: Any, tolerance: float | None) -> Fl
             raise Unbounded(None)
         return values
     if values is None or values.min() < -(tolerance or Relative(nature).between(values, *_TOTAL_SHARES)):
-        # Nature can drag the process out until the tolls add up. Without losses, any discount gives a floor too.
-        patient = _discounted(nature, _NEARLY_ONE, policy, tolerance).values
-        values = patient if values is None else np.maximum(values, patient)
+        # Nature can make episodes so long that the per-step penalty exceeds the tolerance. Without negative
+        # rewards, the value at any discount is a lower bound too.
+        discounted = _discounted(nature, _NEARLY_ONE, policy, tolerance).values
+        values = discounted if values is None else np.maximum(values, discounted)
     return values
 
 
 def _undiscounted(operator: Following, tolerance: float | None) -> Floats | None:
     """Policy iteration for nature, which may also stop at 0 where it can idle. None if it does not settle.
 
-    Every other step is charged a small toll, which covers the residual: V ≤ T·V then holds exactly.
+    Every other step is charged a small penalty, which covers the residual: V ≤ T·V then holds exactly.
     """
     nature = operator.nature
     terminal, idle = nature.mdp.terminal, _idle_states(operator)
     solver, push, relative = ChainSolver(1.0, nature.threads), 1.0, Relative(nature)
     for round_ in range(_MOST_ROUNDS):
         sweep, values = operator.sweep(), operator.values
-        # If noise keeps the residual above the toll, the toll rises to meet it.
+        # If noise keeps the residual above the penalty, the penalty rises to meet it.
         aim = tolerance or relative.between(values + sweep.residual, *_TOTAL_SHARES)
-        toll = max(aim * 1e-4, 4 * sweep.error) * min(1.2 ** max(0, round_ - 5 * _PATIENCE), 1e4)
+        penalty = max(aim * 1e-4, 4 * sweep.error) * min(1.2 ** max(0, round_ - _STEADY_ROUNDS), 1e4)
         stops = idle & (values + sweep.residual >= 0)
-        residual = np.where(stops, -values, sweep.residual - toll * ~(idle | terminal))
-        if np.abs(residual).max() <= toll / 2:
+        residual = np.where(stops, -values, sweep.residual - penalty * ~(idle | terminal))
+        if np.abs(residual).max() <= penalty / 2:
             return np.where(idle, np.minimum(values, 0.0), values)
         rows = operator.chain()
-        chain = _matrix(rows)
+        chain = as_matrix(rows, len(values))
         loops = _closed_classes(chain, stops | terminal)
         if (trapped := loops >= 0).any():
             rewards = sweep.residual + values - chain @ values
-            losing, gaining = (_has_gain(loops, sign * rewards, sign * sweep.residual, toll) for sign in (-1, 1))
+            losing, gaining = (_has_gain(loops, sign * rewards, sign * sweep.residual, penalty) for sign in (-1, 1))
             if losing.any() or (gaining.any() and push > _ENDLESS):
                 raise Unbounded(int(np.argmax(losing if losing.any() else gaining)))
-            # Half steps settle a periodic loop. One that pays is raised until nature prefers to leave it.
+            # Half steps settle a periodic loop. The values of one that gains are raised until nature leaves it.
             residual[trapped] /= 2
             residual[gaining] += push * nature.reward_scale
             push *= 4 if gaining.any() else 1
-        rows.data[entries.spread(chain, stops | trapped)] = 0.0
+        rows.data[np.repeat(stops | trapped, np.diff(rows.indptr))] = 0.0
         try:
             with np.errstate(all="ignore"):
-                step = solver.solve(rows, residual, toll / 16)
+                step = solver.solve(rows, residual, penalty / 16)
         except (np.linalg.LinAlgError, RuntimeError):
             # Exits too rare for floating point make the system singular.
             return None
@@ -142,26 +144,19 @@ def _idle_states(operator: Following) -> Bools:
     return idle
 
 
-def _matrix(rows: Rows) -> csr_array:
-    size = len(rows.indptr) - 1
-    return csr_array((rows.data, rows.indices.astype(np.int32), rows.indptr.astype(np.int32)), shape=(size, size))
-
-
-def _closed_classes(chain: csr_array, exits: Bools) -> Any:
+def _closed_classes(chain: csr_array, exits: Bools) -> Ints:
     """(S,): a number for each set of states that the chain never leaves, and −1 elsewhere."""
-    kept = (chain.data > _NEGLIGIBLE_MASS) & entries.spread(chain, ~exits)
-    tails, heads = entries.entry_rows(chain)[kept], chain.indices[kept]
-    graph = csr_array((np.ones(len(tails)), (tails, heads)), shape=chain.shape)
-    count, labels = csgraph.connected_components(graph, connection="strong")
-    is_open = np.zeros(count, dtype=bool)
-    is_open[labels[tails[labels[tails] != labels[heads]]]] = is_open[labels[exits]] = True
-    return np.where(is_open[labels], -1, labels)
+    states, matrix = np.arange(len(exits)), entries.selected(chain, chain.data > _NEGLIGIBLE_MASS)
+    labels, closed = end_components(Moves(states, matrix, np.zeros(len(exits)), exits), ~exits)
+    return np.where(closed, labels, -1)
 
 
-def _has_gain(loops: Any, rewards: Floats, residual: Floats, toll: float) -> Bools:
+def _has_gain(loops: Ints, rewards: Floats, residual: Floats, penalty: float) -> Bools:
     """The states of the loops that surely gain. The gain is a mean of the rewards, and also of the residuals."""
 
     def somewhere(marked: Bools) -> Bools:
         return np.bincount(loops + 1, marked)[loops + 1] > 0
 
-    return (loops >= 0) & somewhere(rewards > toll) & ~(somewhere(rewards < -toll) & somewhere(residual < toll))
+    return (
+        (loops >= 0) & somewhere(rewards > penalty) & ~(somewhere(rewards < -penalty) & somewhere(residual < penalty))
+    )

@@ -6,7 +6,7 @@ If every block holds, the chance of any finding at all is at most 1 − confiden
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from copy import copy
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,21 +14,24 @@ import numpy as np
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
+from ibe_opt.errors import ImpossibleDataError, InfeasibleError
 from ibe_opt.estimation import estimate
 from ibe_opt.estimation.counts import aligned
 from ibe_opt.estimation.impossible import Impossible, possible_counts
 from ibe_opt.estimation.problem import bound_to_source
 from ibe_opt.mdp import MDP, Support, check_mdp
 from ibe_opt.models.box import block_bounds, radii
-from ibe_opt.models.side_information import SideInformation, block_names, group_numbers
+from ibe_opt.models.side_information import SideInformation, by_name, group_numbers
 from ibe_opt.theory.checks import failure_probability
 from ibe_opt.theory.contradictions import p_values
 from ibe_opt.theory.contradictions.test_statistics import Statistic, is_described, stated_statistics
-from ibe_opt.theory.sample import Sample
+from ibe_opt.theory.sample import Sample, with_states
 
 # The share of each block's failure probability that tests its pairs together, and the entries that it reads.
 _TOGETHER = 0.2
 _ENTRIES_TOGETHER = 100_000
+# The most entries over which a block that links pairs is fitted with every state as a successor.
+_MOST_WIDENED = 20_000
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,7 @@ def contradictions(
     source, counts = aligned(source, counts)
     blocks = bound_to_source(side_information, source)
     counts, _ = possible_counts(source, counts, blocks, impossible, support=support, smoothing=smoothing)
-    named = dict(zip(block_names(blocks), blocks, strict=True))
-    return findings(Sample.of(source, counts, blocks, support, smoothing), named, failure)
+    return findings(Sample.of(source, counts, blocks, support, smoothing), by_name(blocks), failure)
 
 
 def findings(
@@ -92,7 +94,7 @@ class _Tests:
         sample = self.sample
         if is_described(block, sample.center):
             pooled = _best_sampled(sample)
-            kept = pooled | self._strays(block)
+            kept = pooled | self._suspects(block)
             sample = sample.where(kept)
             return self._tested(stated_statistics(block, sample), sample, pooled[kept])
         if (alone := block.relaxed(linked=False)) is not None:
@@ -110,7 +112,7 @@ class _Tests:
         unread &= ~np.isin(sample.pairs, [finding.pair for finding in found])
         return found + (self._refitted(block, sample.where(unread)) if refit else [])
 
-    def _strays(self, block: SideInformation) -> Bools:
+    def _suspects(self, block: SideInformation) -> Bools:
         """The rows that may refute the block: where it holds the center, those far enough from that."""
         sample = self.sample
         if block.enclosure(sample.center).is_ball:
@@ -147,7 +149,7 @@ class _Tests:
         for row in np.flatnonzero(least < self.log_failure).tolist():
             subject, is_set = subjects[reason[row]]
             subject = _named(sample, row, members) if is_set else subject
-            found.append(self._finding(sample, row, least[row], _breach(subject, is_set, means[row], limits[row])))
+            found.append(self._finding(sample, row, least[row], _violation(subject, is_set, means[row], limits[row])))
         log_p = joint[0] + self.together + np.log(len(families))
         if not found and log_p < self.log_failure:
             text = f"No pair shows it alone, but {np.count_nonzero(pooled):,} together exceed the limit on {joint[2]}"
@@ -160,16 +162,27 @@ class _Tests:
         impossible = sample.total(sample.counts * (caps is not None and caps[sample.origin] == 0)) > 0
         text = "It cannot reach an observed state to which the source gives 0 (see `smoothing`)"
         found = [self._finding(sample, row, -np.inf, text) for row in np.flatnonzero(impossible).tolist()]
-        found += self._refitted(alone, sample.where(self._strays(block) & ~impossible))
+        found += self._refitted(alone, sample.where(self._suspects(block) & ~impossible))
         if found or block.groups(sample.center) is None:
             return found
         surprise = (p_values.log_mixture(sample) - p_values.log_likelihood(sample, sample.kernel.data)).sum()
         return [] if block.holds_center and surprise < self.together - self.log_failure else self._linked(block)
 
     def _linked(self, block: SideInformation) -> list[Contradiction]:
+        """One row may force mass onto a state that another does not list, so a finding must hold over all states."""
+        center = self.sample.center
+        pairs, keeps_zeros = np.flatnonzero(block.applies(center)), np.any(block.enclosure(center).keeps_zeros)
+        if keeps_zeros or entries.is_full(center.kernel) or len(pairs) * center.n_states > _MOST_WIDENED:
+            return self._linked_over(block, center)
+        with suppress(ImpossibleDataError, InfeasibleError):
+            if not self._linked_over(block, center):
+                return []
+        return self._linked_over(block, with_states(center, pairs, np.arange(center.n_states)))
+
+    def _linked_over(self, block: SideInformation, support: MDP) -> list[Contradiction]:
         """Compare the block's likeliest rows with a mixture of all rows, over the pairs of each group together."""
         sample = self.sample
-        logs = _best_log_likelihood(block, sample) - p_values.log_mixture(sample)
+        logs = _best_log_likelihood(block, sample, support) - p_values.log_mixture(sample)
         _, group = np.unique(np.asarray(group_numbers(block, sample.center))[sample.pairs], return_inverse=True)
         log_p = np.bincount(group, logs) + self.together + np.log(group.max() + 1)
         text = "No rows that the block allows make the pairs that it links likely together"
@@ -188,7 +201,7 @@ class _Tests:
         if not suspects.any():
             return []
         sample = sample.where(suspects)
-        logs = _best_log_likelihood(block, sample) - mixture[suspects] + self.alone
+        logs = _best_log_likelihood(block, sample, sample.center) - mixture[suspects] + self.alone
         text = "No row that the block allows makes them likely"
         return [self._finding(sample, row, logs[row], text) for row in np.flatnonzero(logs < self.log_failure).tolist()]
 
@@ -209,7 +222,7 @@ def _named(sample: Sample, row: int, members: Bools) -> str:
     return f"state{'s' * (len(states) > 1)} {names}" + (f" and {len(states) - 4} more" if len(states) > 4 else "")
 
 
-def _breach(subject: str, is_set: bool, mean: float, limit: float) -> str:
+def _violation(subject: str, is_set: bool, mean: float, limit: float) -> str:
     if is_set:
         return f"A share of {mean:.3g} went to {subject}, where the block allows {max(limit, 0.0):.3g}"
     if mean > 1e20:
@@ -247,6 +260,9 @@ class _Unpenalised(SideInformation):
     def of(cls, block: SideInformation) -> SideInformation:
         return block.relaxed(linked=True) or cls(block, where=block.where)
 
+    def block_name(self) -> str:  # type: ignore[override]
+        return self.block.block_name()
+
     def groups(self, mdp: MDP) -> Any:
         return self.block.groups(mdp)
 
@@ -258,14 +274,14 @@ class _Unpenalised(SideInformation):
             penalty.parent_block().del_component(penalty)
 
 
-def _best_log_likelihood(block: SideInformation, sample: Sample) -> Floats:
-    """The greatest log-likelihood of each row within the block, padded for the solver's error."""
-    center, narrowed = sample.center, copy(block)
+def _best_log_likelihood(block: SideInformation, sample: Sample, support: MDP) -> Floats:
+    """The greatest log-likelihood of each row within the block, over `support`, padded for the solver's error."""
+    center = sample.center
     tested, counts = np.zeros(center.available.shape, dtype=bool), np.zeros(center.kernel.nnz)
     tested.flat[sample.pairs], counts[sample.origin] = True, sample.counts
     # Linked pairs without data still carry constraints between those with it.
     if block.groups(center) is None:
-        narrowed._store(where=tested)
-    fit = estimate(center, entries.with_data(center.kernel, counts), [_Unpenalised.of(narrowed)], method="mle")
+        block = block._with(where=tested)
+    fit = estimate(support, entries.with_data(center.kernel, counts), [_Unpenalised.of(block)], method="mle")
     fitted = entries.values_on(center.kernel, fit.mdp.kernel)[sample.origin]
     return p_values.log_likelihood(sample, fitted) + 1e-5 * sample.samples

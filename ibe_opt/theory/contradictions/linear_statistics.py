@@ -20,7 +20,7 @@ def linear_statistics(block: SideInformation, sample: Sample) -> tuple[list[Stat
     compiler, n_rows = Compiler(sample.center, [block]), len(sample.pairs)
     scores, limits = np.zeros((_TESTED, sample.kernel.nnz)), np.full((_TESTED, n_rows), np.inf)
     choices, unread = np.zeros(n_rows), np.zeros(n_rows, dtype=bool)
-    for piece in (piece for part in compiler.slices(sample.pairs) for piece in compiler.pieces(part)):
+    for piece in compiler.all_pieces(sample.pairs):
         batch = piece.batch
         stated = (batch.owners != SIMPLEX) & (batch.roles == CONSTRAINT)
         direct = stated & ~batch.nonlinear_rows
