@@ -35,7 +35,7 @@ DEFAULT_CAUTION = 0.25
 # No charge need exceed this many times the values, and a larger one would cost the planner its digits.
 _HIGHEST_CHARGE = 1e3
 # In standard deviations for each unit of `caution`: the least gain worth a switch, and one that is clear.
-_WORTHWHILE, _CLEAR = 2.0, 7.0
+_WORTHWHILE, _CLEAR = 2.0, 6.0
 # The share of a clear gain that the charges may give up.
 _LITTLE = 0.01
 
