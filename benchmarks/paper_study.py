@@ -17,7 +17,7 @@ from PIL import Image
 from ibe_opt import run_experiment
 from ibe_opt.experiments.study import Results
 from ibe_opt.experiments.summary import summarise
-from ibe_opt.report.experiment_figures import Gallery
+from ibe_opt.report.experiment_runs import ShownRuns
 from ibe_opt.report.plots import Panel, curves, rendered
 from ibe_opt.theory import evaluation_error_bound
 
@@ -79,7 +79,7 @@ def print_tables(studies: Mapping[str, Results], six: pd.DataFrame) -> None:
             f"\nSlope of log {measure} from 50 samples:", dict(zip(means.index, slopes.round(2).tolist(), strict=True))
         )
     for task in TASKS:
-        rows, truth = studies[task].to_frame(), studies[task].design.scenarios[0].stage.case.truth
+        rows, truth = studies[task].to_frame(), studies[task].design.setup.case.truth
         rows = rows[~rows["method"].str.startswith("source")].dropna(subset="max_kernel_error")
         shares = rows["value_error"] / evaluation_error_bound(truth, rows["max_kernel_error"].to_numpy())
         print(f"{task}: the largest error of {len(rows):,} runs is {shares.max():.2%} of its bound")
@@ -92,7 +92,7 @@ def save(picture: bytes, path: Path) -> None:
 
 
 def draw(studies: Mapping[str, Results], six: pd.DataFrame, results: Path, folder: Path) -> None:
-    names = Gallery(studies["frozenlake"]).names
+    names = ShownRuns(studies["frozenlake"]).names
     shown = six[six["method"].isin(DRAWN.split())].assign(method=lambda rows: rows["method"].map(names))
     style = {
         "order": [names[name] for name in DRAWN.split()],

@@ -47,10 +47,10 @@ def command(
 
 
 def _show(results: Results) -> None:
-    from ibe_opt.report.experiment_figures import Gallery
+    from ibe_opt.report.experiment_runs import ShownRuns
     from ibe_opt.report.experiment_tables import short_tables
 
-    for number, (title, table) in enumerate(islice(short_tables(Gallery(results)), _MOST_TABLES + 1)):
+    for number, (title, table) in enumerate(islice(short_tables(ShownRuns(results)), _MOST_TABLES + 1)):
         if number:
             terminal.show()
         if number == _MOST_TABLES:

@@ -52,7 +52,7 @@ _ORACLES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Entrant:
+class NamedMethod:
     """A method under its label. With `seeds`, it runs on the experiment's first so many."""
 
     label: str
@@ -92,7 +92,7 @@ class Catalogue:
     def names(self) -> list[str]:
         return list(dict.fromkeys(["case", *_WITHOUT_BLOCKS, *_ORACLES, *self._blocks, *self._classes]))
 
-    def entrant(self, entry: Any, place: str, side_information: Any, inputs: Inputs) -> Entrant:
+    def named(self, entry: Any, place: str, side_information: Any, inputs: Inputs) -> NamedMethod:
         """`side_information` is the case's, as written. The files that blocks read are added to `inputs`."""
         place = getattr(entry, "place", "") or place
         name, given = split_entry(entry, place)
@@ -100,7 +100,7 @@ class Catalogue:
         naming = _validated(Naming, Placed(common, place, given.places), place, name)
         keys = Placed({key: value for key, value in given.items() if key not in common}, place, given.places)
         method = self._method(name, keys, place, side_information, inputs)
-        return Entrant(naming.label or name, method, naming.seeds, place)
+        return NamedMethod(naming.label or name, method, naming.seeds, place)
 
     def _method(self, name: str, keys: Placed, place: str, side_information: Any, inputs: Inputs) -> Method:
         if name in self._classes:

@@ -20,7 +20,7 @@ from ibe_opt.case.overrides import Overrides
 from ibe_opt.case.plugins import Plugins, plugin_paths
 from ibe_opt.case.stages import Stages
 from ibe_opt.errors import InputError
-from ibe_opt.experiments.catalogue import BASELINES, Catalogue, Entrant, described, fingerprint
+from ibe_opt.experiments.catalogue import BASELINES, Catalogue, NamedMethod, described, fingerprint
 from ibe_opt.experiments.document import Written, method_key, read_experiment
 from ibe_opt.experiments.estimators import Estimator
 from ibe_opt.experiments.information import TrueRow
@@ -28,9 +28,9 @@ from ibe_opt.experiments.method import Method
 from ibe_opt.experiments.provenance import unstated
 from ibe_opt.experiments.safe_improvement import Decide
 from ibe_opt.experiments.sampling import GIVE_DATA, sampler_for
-from ibe_opt.experiments.scenario import Contender, Scenario, Stage
+from ibe_opt.experiments.scenario import PreparedMethod, Scenario, Setup
 from ibe_opt.experiments.schema import ExperimentFile
-from ibe_opt.experiments.scoring import source_policy, yardsticks
+from ibe_opt.experiments.scoring import references, source_policy
 
 # Keys that only change how results are shown, or that are already applied to the case.
 _LEFT_OUT = ("title", "figures", "fisher", "case", "set")
@@ -60,6 +60,11 @@ class Design:
         return [key for key in unstated(self.keys) if key.partition(".")[0] not in _LEFT_OUT]
 
     @property
+    def setup(self) -> Setup:
+        """The first scenario's, which stands for all in titles and units."""
+        return self.scenarios[0].setup
+
+    @property
     def varied(self) -> list[str]:
         """The columns of the varied keys."""
         return list(self.scenarios[0].varied)
@@ -69,18 +74,18 @@ class Design:
         """The columns, apart from `samples`, that take several values."""
         # A radius that follows from the varied keys is no dimension of its own.
         varied = [column for column in self.varied if len({each.varied[column] for each in self.scenarios}) > 1]
-        return varied + ["radius"] * (len(self.scenarios[0].stage.yardsticks) > 1)
+        return varied + ["radius"] * (len(self.setup.references) > 1)
 
     @property
     def is_sensitivity(self) -> bool:
         """Whether a key is varied without a truth, so that each value is also solved on the whole log."""
-        return bool(self.swept) and all(scenario.stage.case.truth is None for scenario in self.scenarios)
+        return bool(self.swept) and all(scenario.setup.case.truth is None for scenario in self.scenarios)
 
     @property
-    def contenders(self) -> dict[str, Contender]:
+    def methods(self) -> dict[str, PreparedMethod]:
         """By label; where a label is an oracle in some scenarios only, one of those."""
-        listed = [contender for scenario in self.scenarios for contender in scenario.contenders]
-        first = {contender.label: contender for contender in self.scenarios[0].contenders}
+        listed = [each for scenario in self.scenarios for each in scenario.methods]
+        first = {each.label: each for each in self.scenarios[0].methods}
         return first | {each.label: each for each in listed if each.label not in first or each.oracle}
 
 
@@ -110,7 +115,7 @@ def load_design(
     configuration["vary"] = list(configuration["vary"].items())
     configuration["code"] = {cls.method_name(): fingerprint(cls) for cls in classes}
     try:
-        true_row = None if keys.fisher is None else TrueRow.of(scenarios[0].stage.case, keys.fisher)
+        true_row = None if keys.fisher is None else TrueRow.of(scenarios[0].setup.case, keys.fisher)
     except InputError as error:
         raise InputError(f"{place_of(written.document, ['fisher'])}: {error}") from error
     files, notes = [*plugins, *builder.inputs.files], list(dict.fromkeys(builder.inputs.notes))
@@ -118,12 +123,12 @@ def load_design(
 
 
 class _ScenarioBuilder:
-    """Scenarios that differ only in methods or side information share a stage, and equal methods their oracles."""
+    """Scenarios that differ only in methods or side information share a setup, and equal methods their oracles."""
 
     def __init__(self, written: Written, catalogue: Catalogue) -> None:
         self.written, self.catalogue = written, catalogue
         self.inputs = Inputs(written.case_folder)
-        self._stages: dict[str, Stage] = {}
+        self._setups: dict[str, Setup] = {}
         self._prepared: dict[tuple[int, str], Method] = {}
 
     def scenario(self, values: Mapping[str, Any]) -> Scenario:
@@ -135,43 +140,43 @@ class _ScenarioBuilder:
                 else:
                     case = with_overrides(case, {key: value})
             found = Stages(document)
-            entrants = self._entrants(found, document["methods"], case.get("side_information"))
+            listed = self._named_methods(found, document["methods"], case.get("side_information"))
             with found.reporting():
-                stage = self._stage(case)
-            contenders = []
-            for entrant in () if found.problems else entrants:
+                setup = self._setup(case)
+            prepared = []
+            for named in () if found.problems else listed:
                 with found.reporting():
-                    contenders.append(self._contender(entrant, stage))
+                    prepared.append(self._prepare(named, setup))
             if found.problems:
                 raise CaseError(dict.fromkeys(found.problems))
         except InputError as error:
             # `vary` makes its changes as `--set` does, and is the place to correct them.
-            problems = error.problems if isinstance(error, CaseError) else [str(error)]
+            problems = error.problems
             for key in values:
                 place = f"{place_of(written.document, ['vary', key])}, vary {key}"
                 problems = [problem.replace(f"--set {key}", place) for problem in problems]
             raise CaseError(problems) from error
         return Scenario(
-            {_column(key): _cell(value, written.keys.vary[key]) for key, value in values.items()}, stage, contenders
+            {_column(key): _cell(value, written.keys.vary[key]) for key, value in values.items()}, setup, prepared
         )
 
-    def _entrants(self, found: Stages, methods: Sequence[Any], side_information: Any) -> list[Entrant]:
-        entrants: dict[str, Entrant] = {}
+    def _named_methods(self, found: Stages, methods: Sequence[Any], side_information: Any) -> list[NamedMethod]:
+        listed: dict[str, NamedMethod] = {}
         for entry in methods:
             with found.reporting():
-                entrant = self.catalogue.entrant(
+                named = self.catalogue.named(
                     entry, place_of(found.document, ["methods"]), side_information, self.inputs
                 )
-                if entrants.setdefault(entrant.label, entrant) is not entrant:
-                    raise InputError(f"{entrant.place}: two methods are called {entrant.label}. Give one a `label`.")
-        return list(entrants.values())
+                if listed.setdefault(named.label, named) is not named:
+                    raise InputError(f"{named.place}: two methods are called {named.label}. Give one a `label`.")
+        return list(listed.values())
 
-    def _stage(self, document: Mapping[str, Any]) -> Stage:
+    def _setup(self, document: Mapping[str, Any]) -> Setup:
         # The blocks decide which moves a panel's unobserved steps may make.
         target = document.get("target")
         removed = {} if isinstance(target, Mapping) and target.get("panel") else {"side_information": None}
         name, keys = json.dumps({**document, **removed}, default=str), self.written.keys
-        if name not in self._stages:
+        if name not in self._setups:
             case = build_case(document, self.written.case_folder, set=removed, plugin=self.catalogue.block_plugins)
             case = replace(case, side_information=())
             self.inputs.files.extend(case.inputs)
@@ -179,41 +184,41 @@ class _ScenarioBuilder:
             try:
                 if case.nature != "worst":
                     raise InputError("An experiment's radii are worst cases. Remove the case's `nature` or intervals.")
-                sampler, scales = sampler_for(case, keys.samples, keys.holdout), yardsticks(case, keys.radii)
+                sampler, scales = sampler_for(case, keys.samples, keys.holdout), references(case, keys.radii)
                 has_data = case.counts is not None or case.truth is not None
                 if not (has_data or keys.vary or keys.radii):
                     raise InputError(f"An experiment needs data, or a key to `vary`. {GIVE_DATA}.")
             except InputError as error:
                 raise InputError(f"{place_of(self.written.document, [])}: {error}") from error
             bare = replace(case, counts=None, simulator=None)
-            self._stages[name] = Stage(bare, sampler, scales, source_policy(case), has_data)
-        return self._stages[name]
+            self._setups[name] = Setup(bare, sampler, scales, source_policy(case), has_data)
+        return self._setups[name]
 
-    def _contender(self, entrant: Entrant, stage: Stage) -> Contender:
-        method, case = entrant.method, stage.case
+    def _prepare(self, named: NamedMethod, setup: Setup) -> PreparedMethod:
+        method, case = named.method, setup.case
         if method.oracle and case.truth is None:
             raise InputError(
-                f"{entrant.place}: {entrant.label} is an oracle: it reads the true target, which this case lacks. "
+                f"{named.place}: {named.label} is an oracle: it reads the true target, which this case lacks. "
                 "Add `truth`, give the method its radius or bound as a number, or leave it out."
             )
-        if not stage.has_data and method.uses_data:
-            raise InputError(f"{entrant.place}: {entrant.label} needs data. {GIVE_DATA}, or leave `methods` out.")
+        if not setup.has_data and method.uses_data:
+            raise InputError(f"{named.place}: {named.label} needs data. {GIVE_DATA}, or leave `methods` out.")
         settings = described(method)
-        name = (id(stage), f"{type(method)} {entrant.label} {settings}")
+        name = (id(setup), f"{type(method)} {named.label} {settings}")
         if name not in self._prepared:
-            prepared = self._prepared[name] = method.prepare(_as_seen_by(method, stage))
+            prepared = self._prepared[name] = method.prepare(_as_seen_by(method, setup))
             if not isinstance(prepared, Method):
-                raise InputError(f"{entrant.place}, {entrant.label}: `prepare` must return a Method, such as `self`.")
-            for yardstick in stage.yardsticks:
-                prepared.ambiguity(yardstick.ambiguity)
+                raise InputError(f"{named.place}, {named.label}: `prepare` must return a Method, such as `self`.")
+            for reference in setup.references:
+                prepared.ambiguity(reference.ambiguity)
         is_ours = type(method) in (Estimator, Decide)
         kind: Any = "baseline" if type(method) in BASELINES else "estimator" if is_ours else "custom"
-        seeds = frozenset(self.written.keys.seed_list[: entrant.seeds])
-        return Contender(entrant.label, self._prepared[name], method.oracle, kind, seeds, settings)
+        seeds = frozenset(self.written.keys.seed_list[: named.seeds])
+        return PreparedMethod(named.label, self._prepared[name], method.oracle, kind, seeds, settings)
 
 
-def _as_seen_by(method: Method, stage: Stage) -> Case:
-    return stage.case if method.oracle else replace(stage.case, truth=None)
+def _as_seen_by(method: Method, setup: Setup) -> Case:
+    return setup.case if method.oracle else replace(setup.case, truth=None)
 
 
 def _column(key: str) -> str:

@@ -74,7 +74,9 @@ def read_experiment(experiment: str | os.PathLike[str] | Mapping[str, Any], over
             update={key: to for key, to in _WITHOUT_DATA.items() if key not in keys.model_fields_set}
         )
         document["methods"] = keys.methods
-    if problems := [f"{messages.place_of(document, ['vary', key])}: {problem}" for key, problem in _futile(keys)]:
+    if problems := [
+        f"{messages.place_of(document, ['vary', key])}: {problem}" for key, problem in _without_effect(keys)
+    ]:
         raise CaseError(problems)
     return Written(keys.title or name, document, keys, Placed(case), folder)
 
@@ -127,7 +129,7 @@ def _listed(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _futile(keys: ExperimentFile) -> Iterator[tuple[str, str]]:
+def _without_effect(keys: ExperimentFile) -> Iterator[tuple[str, str]]:
     """The varied keys that are unknown, or that something else would overrule."""
     as_the_case = [
         entry["case"] or {} if isinstance(entry, Mapping) else {}

@@ -19,7 +19,7 @@ from ibe_opt.experiments.journal import Record
 from ibe_opt.experiments.method import Method, Trial
 from ibe_opt.experiments.safe_improvement import Decide
 from ibe_opt.experiments.sampling import Resampled, Simulated
-from ibe_opt.experiments.scoring import Scorer, Yardstick, changed_decisions, model_scores
+from ibe_opt.experiments.scoring import Reference, Scorer, changed_decisions, model_scores
 from ibe_opt.mdp import MDP
 from ibe_opt.pipeline import Run
 from ibe_opt.policy import checked_policy
@@ -29,8 +29,8 @@ FAILURES = (ImpossibleDataError, InfeasibleError, UnboundedError, SolverError)
 
 
 @dataclass(frozen=True, eq=False)
-class Contender:
-    """A prepared method. `settings` describe it to the reader."""
+class PreparedMethod:
+    """A method after `prepare`, under its label. `settings` describe it to the reader."""
 
     label: str
     method: Method
@@ -39,7 +39,7 @@ class Contender:
     seeds: frozenset[int]
     settings: Mapping[str, Any]
     # The rows of a method that uses no data, once it has run in this process.
-    remembered: list[Record] = field(default_factory=list)
+    cached_rows: list[Record] = field(default_factory=list)
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
@@ -50,12 +50,12 @@ class Contender:
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class Setup:
     """What all methods share: the case without its side information, the data's origin, and the radii."""
 
     case: Case
     sampler: Simulated | Resampled
-    yardsticks: Sequence[Yardstick]
+    references: Sequence[Reference]
     source_policy: Any
     has_data: bool
 
@@ -63,66 +63,66 @@ class Stage:
 @dataclass(frozen=True, eq=False)
 class Scenario:
     varied: Mapping[str, Any]
-    stage: Stage
-    contenders: Sequence[Contender]
+    setup: Setup
+    methods: Sequence[PreparedMethod]
 
     def rows(self, size: int, seed: int) -> Iterator[Record]:
         """One for each method and radius."""
-        counts, held_out = self.stage.sampler.draw(size, seed)
-        scorer, contenders = Scorer(self.stage.case), [each for each in self.contenders if seed in each.seeds]
-        for contender, trial, shared in self.trials(counts, size, seed, contenders):
-            with contender.named_in_errors():
-                outcomes = contender.remembered or list(self._outcomes(contender.method, trial, scorer, held_out))
-            if not contender.method.uses_data and held_out is None:
-                contender.remembered[:] = outcomes
-            for yardstick, outcome in zip(self.stage.yardsticks, outcomes, strict=True):
-                yield shared | {"radius": yardstick.radius} | outcome
+        counts, held_out = self.setup.sampler.draw(size, seed)
+        scorer, methods = Scorer(self.setup.case), [each for each in self.methods if seed in each.seeds]
+        for prepared, trial, shared in self.trials(counts, size, seed, methods):
+            with prepared.named_in_errors():
+                outcomes = prepared.cached_rows or list(self._outcomes(prepared.method, trial, scorer, held_out))
+            if not prepared.method.uses_data and held_out is None:
+                prepared.cached_rows[:] = outcomes
+            for reference, outcome in zip(self.setup.references, outcomes, strict=True):
+                yield shared | {"radius": reference.radius} | outcome
 
     def trials(
-        self, counts: csr_array, size: int, seed: int, contenders: Sequence[Contender]
-    ) -> Iterator[tuple[Contender, Trial, Record]]:
-        """What each contender may see of these data, and the columns that name its run."""
-        case = self.stage.case
+        self, counts: csr_array, size: int, seed: int, methods: Sequence[PreparedMethod]
+    ) -> Iterator[tuple[PreparedMethod, Trial, Record]]:
+        """What each method may see of these data, and the columns that name its run."""
+        case = self.setup.case
         source, counts = aligned(case.source, counts)
         seen = replace(case, source=source, counts=counts, seed=seed)
-        for contender in contenders:
-            shown = seen if contender.method.uses_data else replace(seen, source=case.source)
-            shown = shown if contender.oracle else replace(shown, truth=None)
+        for prepared in methods:
+            shown = seen if prepared.method.uses_data else replace(seen, source=case.source)
+            shown = shown if prepared.oracle else replace(shown, truth=None)
             # What a user's method changes in place must not reach the next run.
-            shown = _with_own_arrays(shown) if contender.kind == "custom" else shown
-            shared = {"method": contender.label, **self.varied, "samples": size, "seed": seed}
-            shared |= {"oracle": contender.oracle or case.oracle, "transitions": float(counts.sum())}
-            yield contender, Trial(shown, np.random.default_rng([seed, 1])), shared
+            shown = _with_own_arrays(shown) if prepared.kind == "custom" else shown
+            shared = {"method": prepared.label, **self.varied, "samples": size, "seed": seed}
+            shared |= {"oracle": prepared.oracle or case.oracle, "transitions": float(counts.sum())}
+            yield prepared, Trial(shown, np.random.default_rng([seed, 1])), shared
 
     def _outcomes(self, method: Method, trial: Trial, scorer: Scorer, held_out: csr_array | None) -> Iterator[Record]:
-        case, start = self.stage.case, time.perf_counter()
+        case, start = self.setup.case, time.perf_counter()
         try:
             fitted = method.fit(trial)
         except FAILURES as error:
-            yield from [failure(error)] * len(self.stage.yardsticks)
+            yield from [failure(error)] * len(self.setup.references)
             return
         fitting = time.perf_counter() - start
         model, policy = model_or_policy(fitted, case.source)
         scores = {} if model is None else model_scores(model, case.truth, held_out)
-        for yardstick in self.stage.yardsticks:
+        for reference in self.setup.references:
             outcome: Record = {"seconds": fitting, **scores}
             try:
                 if model is not None:
                     start = time.perf_counter()
                     if isinstance(method, Decide):
-                        plan = Run(method.case_for(trial.case)).decide(fitted, yardstick.ambiguity).plan
+                        plan = Run(method.case_for(trial.case)).decide(fitted, reference.ambiguity).plan
                     else:
-                        plan = Run(case).limited_plan(model, method.ambiguity(yardstick.ambiguity))
+                        plan = Run(case).limited_plan(model, method.ambiguity(reference.ambiguity))
                     outcome |= {"seconds": fitting + time.perf_counter() - start, "planned_value": float(plan.value)}
                     policy = plan.policy
                 outcome |= self._changes(policy)
-                outcome |= scorer.scores(policy, yardstick)
+                outcome |= scorer.scores(policy, reference)
             except FAILURES as error:
                 outcome |= failure(error)
             yield outcome
 
     def _changes(self, policy: Any) -> Record:
-        case, before = self.stage.case, self.stage.source_policy
+        case, before = self.setup.case, self.setup.source_policy
         if before is None:
             return {}
         states, old, new = changed_decisions(policy, before, case.source)

@@ -26,8 +26,8 @@ LEAST_PROBABILITY = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Yardstick:
-    """One radius of an experiment: its ambiguity, and what the truth offers under it.
+class Reference:
+    """One radius of an experiment: its ambiguity, and the truth's optimum under it, which regret is measured from.
 
     Attributes
     ----------
@@ -47,14 +47,14 @@ class Yardstick:
     error_bound: float = 0.0
 
 
-def yardsticks(case: Case, radii: list[float] | None) -> list[Yardstick]:
+def references(case: Case, radii: list[float] | None) -> list[Reference]:
     """One for each of `radii`; without any, one for the case's own ambiguity."""
     run = Run(case)
     blocks = run.ambiguity
     has_radius = len(blocks) == 1 and hasattr(blocks[0], "radius")
     if radii is None:
         stated: Any = getattr(blocks[0], "radius", None) if has_radius else None if blocks else 0.0
-        return [_measured(run, np.nan if stated is None or np.ndim(stated) else float(stated), blocks)]
+        return [_reference(run, np.nan if stated is None or np.ndim(stated) else float(stated), blocks)]
     if blocks and not has_radius:
         raise InputError(
             "`radii` sets the radius of the case's one ambiguity block, and this case has several, or one without a "
@@ -62,7 +62,7 @@ def yardsticks(case: Case, radii: list[float] | None) -> list[Yardstick]:
         )
     ball: Any = blocks[0] if blocks else TotalVariation(0.0)
     balls = [(radius, replace(ball, radius=radius)) for radius in radii]
-    return [_measured(run, radius, () if _is_center(ball, case.source) else (ball,)) for radius, ball in balls]
+    return [_reference(run, radius, () if _is_center(ball, case.source) else (ball,)) for radius, ball in balls]
 
 
 def _is_center(ball: Any, mdp: MDP) -> bool:
@@ -72,21 +72,21 @@ def _is_center(ball: Any, mdp: MDP) -> bool:
     return not box.radii(mdp, bound_to_source(ball.by_pair(), mdp))[ball.applies(mdp)].any()
 
 
-def _measured(run: Run, radius: float, ambiguity: Blocks) -> Yardstick:
+def _reference(run: Run, radius: float, ambiguity: Blocks) -> Reference:
     truth = run.case.truth
     if truth is None:
-        return Yardstick(radius, ambiguity)
+        return Reference(radius, ambiguity)
     best = run.limited_plan(truth, ambiguity)
     at_random = truth.available / np.maximum(truth.available.sum(axis=1, keepdims=True), 1)
     try:
         random = run.evaluate(truth, at_random, ambiguity)
-        span = _beyond(truth.sign * (best.value - random.value), 2 * (best.error_bound + random.error_bound))
+        span = _unless_within(truth.sign * (best.value - random.value), 2 * (best.error_bound + random.error_bound))
     except (UnboundedError, SolverError):
         span = np.nan
-    return Yardstick(radius, ambiguity, best.values, best.value, span or np.nan, best.error_bound)
+    return Reference(radius, ambiguity, best.values, best.value, span or np.nan, best.error_bound)
 
 
-def _beyond(loss: float, error: float) -> float:
+def _unless_within(loss: float, error: float) -> float:
     """A loss that the solver's `error` could explain is none."""
     return loss if loss > error else 0.0
 
@@ -103,23 +103,23 @@ class Scorer:
         self._run = Run(case)
         self._known: dict[tuple[bytes, int], Evaluation] = {}
 
-    def scores(self, policy: Any, yardstick: Yardstick) -> dict[str, float]:
+    def scores(self, policy: Any, reference: Reference) -> dict[str, float]:
         truth = self._run.case.truth
-        if truth is None or yardstick.optimal_values is None:
+        if truth is None or reference.optimal_values is None:
             return {}
-        own = self._evaluated(truth, policy, yardstick.ambiguity)
-        error = yardstick.error_bound + own.error_bound
-        loss, kept = truth.sign * (yardstick.optimal_value - own.value), [limit.kept for limit in own.limits.values()]
+        own = self._evaluated(truth, policy, reference.ambiguity)
+        error = reference.error_bound + own.error_bound
+        loss, kept = truth.sign * (reference.optimal_value - own.value), [limit.kept for limit in own.limits.values()]
         # A policy that breaks a limit may do better than the best within them.
-        regret = _beyond(loss, error) if all(kept) or abs(loss) <= error else loss
-        differs = yardstick.optimal_values != own.values
-        gaps = truth.sign * (yardstick.optimal_values[differs] - own.values[differs])
-        gap = _beyond(float(gaps.max(initial=0.0)), error)
+        regret = _unless_within(loss, error) if all(kept) or abs(loss) <= error else loss
+        differs = reference.optimal_values != own.values
+        gaps = truth.sign * (reference.optimal_values[differs] - own.values[differs])
+        gap = _unless_within(float(gaps.max(initial=0.0)), error)
         return {
             "value": own.value,
-            "optimal_value": yardstick.optimal_value,
+            "optimal_value": reference.optimal_value,
             "regret": regret,
-            "regret_percent": 100 * regret / yardstick.span,
+            "regret_percent": 100 * regret / reference.span,
             "plain_value": self._evaluated(truth, policy, ()).value,
             "value_error": gap,
             **({"limits_kept": float(all(kept))} if kept else {}),

@@ -23,6 +23,7 @@ from ibe_opt.experiments.method import Method, Trial
 from ibe_opt.experiments.safe_improvement import Decide
 from ibe_opt.experiments.sampling import Resampled
 from ibe_opt.experiments.scenario import FAILURES, Scenario, failure, model_or_policy
+from ibe_opt.experiments.scoring import Reference
 from ibe_opt.pipeline import Run
 from ibe_opt.planning import Plan
 
@@ -33,34 +34,34 @@ _FIGURES = ["planned_value", "value", "value_low", "value_high", "gain", "gain_l
 
 def whole_log_rows(scenario: Scenario) -> Iterator[Record]:
     """One for each radius and each method that gives a model."""
-    stage = scenario.stage
-    assert isinstance(stage.sampler, Resampled)
-    log, seed = stage.sampler.log, stage.case.seed
-    for contender, trial, shared in scenario.trials(log, int(log.sum()), seed, scenario.contenders):
-        with contender.named_in_errors():
-            for yardstick, figures in zip(stage.yardsticks, _solved(contender.method, trial, scenario), strict=False):
-                yield shared | {"radius": yardstick.radius, WHOLE_LOG: figures}
+    setup = scenario.setup
+    assert isinstance(setup.sampler, Resampled)
+    log, seed = setup.sampler.log, setup.case.seed
+    for prepared, trial, shared in scenario.trials(log, int(log.sum()), seed, scenario.methods):
+        with prepared.named_in_errors():
+            for reference, figures in zip(setup.references, _solved(prepared.method, trial, scenario), strict=False):
+                yield shared | {"radius": reference.radius, WHOLE_LOG: figures}
 
 
 def _solved(method: Method, trial: Trial, scenario: Scenario) -> Iterator[Record]:
     try:
         fitted = method.fit(trial)
     except FAILURES as error:
-        yield from [failure(error)] * len(scenario.stage.yardsticks)
+        yield from [failure(error)] * len(scenario.setup.references)
         return
     case = method.case_for(trial.case) if isinstance(method, Decide) else trial.case
-    if (model := model_or_policy(fitted, scenario.stage.case.source)[0]) is None:
+    if (model := model_or_policy(fitted, scenario.setup.case.source)[0]) is None:
         return
-    for yardstick in scenario.stage.yardsticks:
+    for reference in scenario.setup.references:
         try:
-            figures, plan = _figures(case, fitted if isinstance(fitted, Estimate) else model, method, yardstick)
+            figures, plan = _figures(case, fitted if isinstance(fitted, Estimate) else model, method, reference)
             yield figures | {"planned_value": plan.value, "rules": _packed(plan, "horizon" in scenario.varied)}
         except FAILURES as error:
             yield failure(error)
 
 
-def _figures(case: Case, fitted: Any, method: Method, yardstick: Any) -> tuple[Record, Plan]:
-    run, ambiguity = Run(replace(case, ambiguity=())), method.ambiguity(yardstick.ambiguity)
+def _figures(case: Case, fitted: Any, method: Method, reference: Reference) -> tuple[Record, Plan]:
+    run, ambiguity = Run(replace(case, ambiguity=())), method.ambiguity(reference.ambiguity)
     figures: Record = {}
     if isinstance(fitted, Estimate) and fitted.method == "pooled" and case.draws != 0:
         decision = run.decide(fitted, ambiguity)
@@ -85,13 +86,7 @@ def _packed(plan: Plan, first_step_only: bool) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """One method's runs along `key`, at one `setting` of the other keys.
-
-    Attributes
-    ----------
-    rules
-        A row for each state whose rule changes along the key, and a column for each of `rows`; NaN where it failed.
-    """
+    """One method's runs along `key`, at one `setting` of the other keys."""
 
     key: str
     method: str
@@ -100,6 +95,7 @@ class Sweep:
 
     @cached_property
     def rules(self) -> pd.DataFrame:
+        """A row for each state whose rule changes along the key, and a column for each run; NaN where that failed."""
         columns = {}
         for place, packed in enumerate(self.rows["rules"]):
             states, texts = json.loads(zlib.decompress(base64.b64decode(packed))) if pd.notna(packed) else ([], [])

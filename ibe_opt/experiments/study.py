@@ -79,7 +79,7 @@ class Results(Displayed):
         """What `fisher` asks for, as in `fisher.csv`. None without that key, or without Ipopt."""
         if self.design.true_row is None or _lacks_ipopt():
             return None
-        return self.design.true_row.information(self.design.scenarios[0].stage.sampler.sizes)
+        return self.design.true_row.information(self.design.setup.sampler.sizes)
 
     @property
     def settings(self) -> list[str]:
@@ -117,7 +117,7 @@ class Results(Displayed):
         changes, columns = [], [*self.settings, *_LABELS, "share"]
         rows = self._rows.reindex(columns=[*self.settings, "scenario", "decisions"]).dropna(subset="decisions")
         for (scenario, *setting), runs in rows.groupby(["scenario", *self.settings], sort=False, dropna=False):
-            source = self.design.scenarios[scenario].stage.case.source
+            source = self.design.scenarios[scenario].setup.case.source
             made = pd.DataFrame(np.hstack(runs["decisions"].tolist()).T.astype(np.int64)).value_counts().sort_index()
             states, old, new = (made.index.get_level_values(level) for level in range(3))
             if self._labels is None:
@@ -178,7 +178,7 @@ def run_study(design: Design, runner: Runner, *, jobs: int | None, scheduler: st
         (number, (size, seed))
         for seed in design.keys.seed_list
         for number, scenario in enumerate(design.scenarios)
-        for size in scenario.stage.sampler.sizes
+        for size in scenario.setup.sampler.sizes
     ]
     if design.is_sensitivity and runner.made_by is None:
         tasks += [(number, None) for number in range(len(design.scenarios))]

@@ -14,8 +14,7 @@ from ibe_opt.decisions.ratios import Ratio
 from ibe_opt.decisions.valuation import difference
 from ibe_opt.planning import Total
 from ibe_opt.report.charts import Dots, Lines, Series
-from ibe_opt.report.figures import Excerpt, chance, counted, number, significant, supported
-from ibe_opt.report.forecast import bracketed
+from ibe_opt.report.figures import Excerpt, bracketed, chance, counted, level, number, significant, supported
 from ibe_opt.report.page import render
 from ibe_opt.report.summary import each_step, value_noun
 
@@ -35,7 +34,7 @@ def headline(result: Comparison) -> str:
         text += f", level with {' and '.join(tied)}"
     if best.chance_best is None:
         return f"{text}."
-    brackets = f"Brackets hold {100 * result.confidence:.10g}% intervals from {counted(result.draws, 'draw')}."
+    brackets = f"Brackets hold {level(result.confidence)} intervals from {counted(result.draws, 'draw')}."
     odds = f" (chance {chance(best.chance_best)})" * (bool(rivals) and not tied)
     return f"{text}{odds}. {brackets}"
 

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice, starmap
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from ibe_opt.experiments.design import Design
-from ibe_opt.experiments.sampling import Resampled
-from ibe_opt.experiments.sensitivity import Sweep
-from ibe_opt.experiments.study import Results
-from ibe_opt.pipeline import Run
 from ibe_opt.report.drawing import drawn
-from ibe_opt.report.figures import number
+from ibe_opt.report.experiment_runs import ShownRuns
 from ibe_opt.report.plots import Panel, curves
 from ibe_opt.report.sensitivity import sweep_charts
 from ibe_opt.theory import evaluation_error_bound
@@ -26,15 +21,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_PANELS, MOST_SWEEPS = 12, 6
-_HELD_OUT = "held_out_log_likelihood"
 # With more curves than this, the baselines get panels of their own.
 _MOST_CURVES = 9
-_UNITS = {"per_pair": "samples a pair", "total": "samples in all", "episodes": "episodes"}
 
 
 @dataclass(frozen=True, eq=False)
-class Chart:
-    """`name` is the stem of its files."""
+class NamedFigure:
+    """A figure that has yet to be drawn. `name` is the stem of its files."""
 
     name: str
     title: str
@@ -52,14 +45,14 @@ class _Measure:
     by_radius: bool = True
 
 
-def _measures(word: str) -> dict[str, _Measure]:
-    """`word` is value or cost."""
+def _measures(noun: str) -> dict[str, _Measure]:
+    """`noun` is value or cost."""
     return {
         "value": _Measure(
-            f"{word.capitalize()} in the true target",
+            f"{noun.capitalize()} in the true target",
             "value",
-            word,
-            f"The {word} of each method's policy in the truth; at a radius, its worst case around the truth.",
+            noun,
+            f"The {noun} of each method's policy in the truth; at a radius, its worst case around the truth.",
         ),
         "regret": _Measure(
             "Regret",
@@ -97,7 +90,7 @@ def figure_names(design: Design) -> list[str]:
     """The stems of the figures that this design may get."""
     chosen = design.keys.figures
     if chosen is None:
-        known = design.scenarios[0].stage.case.truth is not None
+        known = design.setup.case.truth is not None
         chosen = ["value", "regret", "kernel_error", "held_out"] if known else ["held_out", "policy_changes"]
     sweeps = [_sweep_name(column) for column in (*design.varied, "radius")]
     sweeps += [_sweep_name(column, "sensitivity") for column in design.swept if design.is_sensitivity]
@@ -109,130 +102,71 @@ def _sweep_name(column: str, kind: str = "by") -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Gallery:
-    """An experiment's rows as they are shown, with each oracle's name marked."""
+class Figures:
+    """Chooses the figures that say something about these runs."""
 
-    results: Results
+    shown: ShownRuns
 
-    @cached_property
-    def names(self) -> dict[str, str]:
-        rows = self.results.to_frame()
-        oracles = rows.groupby("method", sort=False)["oracle"].any()
-        return {str(label): f"{label} (oracle)" if oracle else str(label) for label, oracle in oracles.items()}
-
-    @cached_property
-    def rows(self) -> pd.DataFrame:
-        rows = self.results.to_frame()
-        baselines = [label for label, each in self.results.design.contenders.items() if each.kind == "baseline"]
-        shown = {"method": rows["method"].map(self.names), "baseline": rows["method"].isin(baselines)}
-        return rows.assign(**shown, scenario=self.results.scenario_numbers)
-
-    @property
-    def word(self) -> str:
-        return "cost" if self.results.design.scenarios[0].stage.case.source.minimises else "value"
-
-    @property
-    def unit(self) -> str:
-        return _UNITS[self.results.design.scenarios[0].stage.sampler.kind]
-
-    @cached_property
-    def dimensions(self) -> list[str]:
-        """The columns that take several values. The first is the horizontal axis."""
-        design = self.results.design
-        return ["samples"] * (len(design.scenarios[0].stage.sampler.sizes) > 1) + design.swept
-
-    @property
-    def splits_a_log(self) -> bool:
-        return isinstance(self.results.design.scenarios[0].stage.sampler, Resampled)
-
-    @property
-    def interval(self) -> str:
-        """The name of the draws' interval."""
-        return f"{100 * Run(self.results.design.scenarios[0].stage.case).test_confidence:.10g}% interval in the target"
-
-    @property
-    def compares_methods(self) -> bool:
-        """False where the seeds' runs add nothing to a sensitivity."""
-        return self.results.whole_log is None or self.has(_HELD_OUT) or "samples" in self.dimensions
-
-    def moves(self, measure: str, column: str) -> bool:
-        """False where a sensitivity's key moves the measure far less than the seeds do."""
-        if self.results.whole_log is None or column == "samples":
-            return True
-        others = ["method", *(other for other in self.dimensions if other != column)]
-        runs = self.rows.groupby([*others, column])[measure].agg(["mean", "std"]).groupby(others)
-        return bool((runs["mean"].max() - runs["mean"].min() > 0.1 * runs["std"].max().fillna(0) + 1e-9).any())
-
-    def sweeps(self, key: str) -> Iterator[tuple[str, list[Sweep]]]:
-        """A sensitivity's runs along `key`, for each setting of the other keys, with its description."""
-        assert self.results.whole_log is not None
-        for sweeps in self.results.whole_log.sweeps(key):
-            yield ", ".join(starmap(self._stated, sweeps[0].setting.items())), sweeps
-
-    def sensitivity_chart(self, key: str) -> Chart:
-        title, settings = f"Planned {self.word}", list(islice(self.sweeps(key), MOST_SWEEPS + 1))
+    def sensitivity(self, key: str) -> NamedFigure:
+        title, settings = f"Planned {self.shown.noun}", list(islice(self.shown.sweeps(key), MOST_SWEEPS + 1))
         stacks = [
-            sweep_charts(sweeps, ", ".join(filter(None, (title, setting))), self.interval)
+            sweep_charts(sweeps, ", ".join(filter(None, (title, setting))), self.shown.interval)
             for setting, sweeps in settings[:MOST_SWEEPS]
         ]
         caption = "A switch lies somewhere between two values that were tried, and is drawn halfway."
         caption += f" These are the first {MOST_SWEEPS} settings." * (len(settings) > MOST_SWEEPS)
         title = f"{title} and policy by {key}"
-        return Chart(_sweep_name(key, "sensitivity"), title, caption, lambda: drawn(stacks, self.results.design.title))
+        return NamedFigure(
+            _sweep_name(key, "sensitivity"), title, caption, lambda: drawn(stacks, self.shown.results.design.title)
+        )
 
-    def has(self, measure: str) -> bool:
-        return bool(self.rows[measure].notna().any())
-
-    def groups(self, rows: pd.DataFrame, columns: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
-        """The rows of each combination of `columns`, with its description."""
-        for values, part in rows.groupby(list(columns), sort=False, dropna=False) if columns else [((), rows)]:
-            yield ", ".join(map(self._stated, columns, values)), part
-
-    def _stated(self, column: str, value: Any) -> str:
-        text = value if isinstance(value, str) else number(value)
-        if column == "samples":
-            return f"{text} {self.unit}"
-        return f"radius {text}" if column == "radius" else f"{column} = {text}"
-
-    def charts(self) -> Iterator[Chart]:
-        wanted, measures = figure_names(self.results.design), _measures(self.word)
-        main = self.dimensions[0] if self.dimensions else "samples"
+    def others(self) -> Iterator[NamedFigure]:
+        wanted, measures = figure_names(self.shown.results.design), _measures(self.shown.noun)
+        main = self.shown.dimensions[0] if self.shown.dimensions else "samples"
         for name in filter(measures.__contains__, wanted):
-            column, is_asked_for = measures[name].column, bool(self.results.design.keys.figures)
-            if self.has(column) and (is_asked_for or (self.compares_methods and self.moves(column, main))):
-                yield self._chart(name, measures[name], main)
-        if "error_bound" in wanted and self.has("max_kernel_error"):
+            column, is_asked_for = measures[name].column, bool(self.shown.results.design.keys.figures)
+            if self.shown.has(column) and (
+                is_asked_for or (self.shown.compares_methods and self.shown.moves(column, main))
+            ):
+                yield self._figure(name, measures[name], main)
+        if "error_bound" in wanted and self.shown.has("max_kernel_error"):
             yield from self._error_bound(main)
-        for column in self.dimensions[1:] if self.dimensions[:1] != ["radius"] else ["radius"]:
-            measure, has_points = self._sweep(column, measures), column != "radius" or self.rows[column].nunique() > 2
-            if has_points and self.compares_methods and self.moves(measure.column, column):
-                yield self._chart(_sweep_name(column), measure, column)
-        if (information := self.results.information) is not None and len(information):
+        for column in self.shown.dimensions[1:] if self.shown.dimensions[:1] != ["radius"] else ["radius"]:
+            measure, has_points = (
+                self._sweep(column, measures),
+                column != "radius" or self.shown.rows[column].nunique() > 2,
+            )
+            if has_points and self.shown.compares_methods and self.shown.moves(measure.column, column):
+                yield self._figure(_sweep_name(column), measure, column)
+        if (information := self.shown.results.information) is not None and len(information):
             yield self._fisher(information)
 
     def _sweep(self, column: str, measures: dict[str, _Measure]) -> _Measure:
-        if not self.has("value"):
+        if not self.shown.has("value"):
             measure = measures[
-                "held_out" if column != "radius" and self.has("held_out_log_likelihood") else "policy_changes"
+                "held_out" if column != "radius" and self.shown.has("held_out_log_likelihood") else "policy_changes"
             ]
         elif column == "radius":
+            noun = self.shown.noun
             caption = (
-                f"The plain {self.word} in the truth of the policy planned at each radius: what caution gains or loses."
+                f"The plain {noun} in the truth of the policy planned at each radius: what caution gains or loses."
             )
-            measure = _Measure("", "plain_value", f"plain {self.word}", caption)
+            measure = _Measure("", "plain_value", f"plain {noun}", caption)
         else:
             measure = replace(measures["regret"], log=False, caption="The gap to the truth's optimal policy.")
         return replace(measure, title=f"How much {'the robust radius' if column == 'radius' else column} matters")
 
-    def _chart(self, name: str, measure: _Measure, x: str) -> Chart:
-        rows = self.rows.dropna(subset=measure.column)
-        others = [column for column in self.dimensions if column != x and (measure.by_radius or column != "radius")]
+    def _figure(self, name: str, measure: _Measure, x: str) -> NamedFigure:
+        rows = self.shown.rows.dropna(subset=measure.column)
+        others = [
+            column for column in self.shown.dimensions if column != x and (measure.by_radius or column != "radius")
+        ]
         if not measure.by_radius and x != "radius":
             # Each estimate counts once, however many radii it was planned at.
             rows = rows.drop_duplicates(["method", "scenario", "samples", "seed"])
         split = rows["method"].nunique() > _MOST_CURVES and rows["baseline"].nunique() > 1 and measure.by_radius
         panels = []
-        for title, part in self.groups(rows, others):
+        for title, part in self.shown.groups(rows, others):
             levels = self._optimum(part) if measure.column == "value" else {}
             panel = self._panel(part, x, measure.column, title, measure.label, measure.log)
             for side, chosen in _sides(part) if split else [("", part)]:
@@ -243,41 +177,44 @@ class Gallery:
     def _panel(self, rows: pd.DataFrame, x: str, y: str, title: str, label: str, log_y: bool) -> Panel:
         positive = rows[x][rows[x] > 0] if pd.api.types.is_numeric_dtype(rows[x]) else rows[x][:0]
         log_x = len(positive) > 0 and positive.max() >= 20 * positive.min()
-        x_label = {"samples": self.unit, "radius": "robust radius"}.get(x, x)
+        x_label = {"samples": self.shown.unit, "radius": "robust radius"}.get(x, x)
         return Panel(rows, x, y, "method", title, x_label, label, log_x, log_y)
 
-    def _assembled(self, name: str, title: str, caption: str, panels: list[Panel], **options: Any) -> Chart:
+    def _assembled(self, name: str, title: str, caption: str, panels: list[Panel], **options: Any) -> NamedFigure:
         if len(panels) > MOST_PANELS:
             caption += f" These are the first {MOST_PANELS} of {len(panels):,} panels; summary.csv has all."
-        oracles = [shown for label, shown in self.names.items() if shown != label]
+        oracles = [name for label, name in self.shown.names.items() if name != label]
+        seeds = "splits of one log" if self.shown.splits_a_log else "seeds"
         defaults: dict[str, Any] = {
-            "order": list(self.names.values()),
+            "order": list(self.shown.names.values()),
             "dashed": oracles,
-            "title": f"{self.results.design.title}: {title.lower()[:1]}{title[1:]}",
+            "title": f"{self.shown.results.design.title}: {title.lower()[:1]}{title[1:]}",
             # A shaded band would pass for the value's uncertainty.
-            "whiskers": self.splits_a_log,
-            "note": f"Means over the {'splits of one log' if self.splits_a_log else 'seeds'}, with their 95% intervals",
+            "whiskers": self.shown.splits_a_log,
+            "note": f"Means over the {seeds}, with their 95% intervals",
         }
         options = defaults | options
         if len(panels) == 1:
             options["size"] = (7.5, 4.0)
-        return Chart(name, title, caption, lambda: curves(panels[:MOST_PANELS], **options))
+        return NamedFigure(name, title, caption, lambda: curves(panels[:MOST_PANELS], **options))
 
     def _optimum(self, rows: pd.DataFrame) -> dict[str, float]:
         optima = rows["optimal_value"].unique()
         return {"optimum": float(optima[0])} if len(optima) == 1 else {}
 
-    def _error_bound(self, x: str) -> Iterator[Chart]:
+    def _error_bound(self, x: str) -> Iterator[NamedFigure]:
         rows, scenarios = (
-            self.rows[~self.rows["baseline"]].dropna(subset=["max_kernel_error", "value_error"]),
-            self.results.design.scenarios,
+            self.shown.rows[~self.shown.rows["baseline"]].dropna(subset=["max_kernel_error", "value_error"]),
+            self.shown.results.design.scenarios,
         )
-        truths = {number: scenarios[number].stage.case.truth for number in rows["scenario"].unique()}
+        truths = {number: scenarios[number].setup.case.truth for number in rows["scenario"].unique()}
         factors = {number: float(evaluation_error_bound(truth, 1.0)) for number, truth in truths.items() if truth}
         rows = rows.assign(bound=rows["max_kernel_error"] * rows["scenario"].map(factors))
         panels = [
             self._panel(part, x, column, ", ".join(filter(None, (title, side))), label, True)
-            for title, part in islice(self.groups(rows, [each for each in self.dimensions if each != x]), MOST_PANELS)
+            for title, part in islice(
+                self.shown.groups(rows, [each for each in self.shown.dimensions if each != x]), MOST_PANELS
+            )
             for column, side, label in (("value_error", "error", "largest gap in value"), ("bound", "bound", ""))
         ]
         caption = (
@@ -288,7 +225,7 @@ class Gallery:
         if panels:
             yield self._assembled("error_bound", "Error against its bound", caption, panels, share_y="row")
 
-    def _fisher(self, information: pd.DataFrame) -> Chart:
+    def _fisher(self, information: pd.DataFrame) -> NamedFigure:
         titles = {
             "least_information": "least trace of the Fisher information",
             "inverse": "its inverse",

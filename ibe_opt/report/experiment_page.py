@@ -11,7 +11,8 @@ import pandas as pd
 from ibe_opt.experiments.design import Design
 from ibe_opt.experiments.study import CHANGES, Results
 from ibe_opt.report import experiment_tables as tables
-from ibe_opt.report.experiment_figures import MOST_PANELS, Chart, Gallery, figure_names
+from ibe_opt.report.experiment_figures import MOST_PANELS, Figures, NamedFigure, figure_names
+from ibe_opt.report.experiment_runs import ShownRuns
 from ibe_opt.report.figures import number
 from ibe_opt.report.page import render
 from ibe_opt.report.plots import rendered
@@ -29,9 +30,9 @@ def file_names(design: Design) -> list[str]:
 
 def report_files(results: Results) -> dict[str, pd.DataFrame | str | bytes]:
     files: dict[str, pd.DataFrame | str | bytes] = {"summary.csv": results.summary()}
-    gallery, sensitivity = Gallery(results), []
+    shown, sensitivity = ShownRuns(results), []
 
-    def saved(chart: Chart) -> tuple[Chart, str]:
+    def saved(chart: NamedFigure) -> tuple[NamedFigure, str]:
         figure = chart.draw()
         vector = rendered(figure, "svg")
         files.update({f"{chart.name}.svg": vector, f"{chart.name}.png": rendered(figure, "png")})
@@ -40,34 +41,34 @@ def report_files(results: Results) -> dict[str, pd.DataFrame | str | bytes]:
     if results.whole_log is not None:
         files |= dict(zip(_SENSITIVITY, (results.sensitivity(), results.switches()), strict=True))
         for key in results.whole_log.keys:
-            settings = list(islice(tables.sensitivity_tables(gallery, key), MOST_PANELS))
-            sensitivity.append((key, settings, saved(gallery.sensitivity_chart(key))))
-    if not gallery.has("value"):
+            settings = list(islice(tables.sensitivity_tables(shown, key), MOST_PANELS))
+            sensitivity.append((key, settings, saved(Figures(shown).sensitivity(key))))
+    if not shown.has("value"):
         files[CHANGES] = results.policy_changes()
     if results.information is not None:
         files["fisher.csv"] = results.information
-    headline = tables.headline(gallery)
+    headline = tables.headline(shown)
     files["report.html"] = render(
         "experiment.html",
         name=results.design.title,
-        gallery=gallery,
+        shown=shown,
         results=results,
         headline=headline,
-        comparisons=list(islice(tables.comparisons(gallery, headline), MOST_PANELS + 1)),
-        decisions=list(islice(tables.decision_tables(gallery), MOST_PANELS + 1)),
+        comparisons=list(islice(tables.comparisons(shown, headline), MOST_PANELS + 1)),
+        decisions=list(islice(tables.decision_tables(shown), MOST_PANELS + 1)),
         most=MOST_PANELS,
-        figures=list(map(saved, gallery.charts())),
+        figures=list(map(saved, Figures(shown).others())),
         sensitivity=sensitivity,
-        methods=_method_rows(gallery),
-        facts=_facts(gallery),
+        methods=_method_rows(shown),
+        facts=_facts(shown),
         case=json.dumps(results.design.configuration["case"], indent=2, ensure_ascii=False, default=str)[:20_000],
     )
     return files
 
 
-def _method_rows(gallery: Gallery) -> list[list[str]]:
-    settings = {label: contender.settings for label, contender in gallery.results.design.contenders.items()}
-    runs = gallery.rows.groupby("method")
+def _method_rows(shown: ShownRuns) -> list[list[str]]:
+    settings = {label: prepared.settings for label, prepared in shown.results.design.methods.items()}
+    runs = shown.rows.groupby("method")
     seeds, times = runs["seed"].nunique(), runs["seconds"].median()
     return [
         [
@@ -76,21 +77,21 @@ def _method_rows(gallery: Gallery) -> list[list[str]]:
             number(seeds[name]),
             number(times[name], 2),
         ]
-        for label, name in gallery.names.items()
+        for label, name in shown.names.items()
     ]
 
 
-def _facts(gallery: Gallery) -> list[tuple[str, str]]:
-    design = gallery.results.design
-    stage = design.scenarios[0].stage
-    source = stage.case.source
+def _facts(shown: ShownRuns) -> list[tuple[str, str]]:
+    design = shown.results.design
+    setup = design.setup
+    source = setup.case.source
     return [
         ("Model", f"{source.n_states:,} states, {source.n_actions:,} actions, {describe_criterion(source)}"),
-        ("Data", f"{stage.sampler}{' Every method gets the same data for a seed.' * stage.has_data}"),
-        (gallery.unit.capitalize(), _brief(stage.sampler.sizes)),
+        ("Data", f"{setup.sampler}{' Every method gets the same data for a seed.' * setup.has_data}"),
+        (shown.unit.capitalize(), _brief(setup.sampler.sizes)),
         *([("Radii", _brief(design.keys.radii))] if design.keys.radii else []),
         *((key, _brief(values)) for key, values in design.keys.vary.items()),
-        ("Seeds", _brief(gallery.results.seeds)),
+        ("Seeds", _brief(shown.results.seeds)),
     ]
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ibe_opt.experiments.summary import summarise
-from ibe_opt.report.experiment_figures import Gallery
-from ibe_opt.report.figures import Excerpt, number, percent
+from ibe_opt.report.experiment_runs import ShownRuns
+from ibe_opt.report.figures import Excerpt, as_text, number, percent
 from ibe_opt.report.sensitivity import finding, sweep_excerpt
 
 MOST_COLUMNS = 10
@@ -25,7 +25,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class MeansTable:
     """A row for each method, at one setting of the other dimensions."""
 
     setting: str
@@ -42,23 +42,23 @@ class Headline:
     sign: int
 
 
-def headline(gallery: Gallery) -> Headline:
-    if gallery.has("regret") and gallery.rows["regret_percent"].count() == gallery.rows["regret"].count():
+def headline(shown: ShownRuns) -> Headline:
+    if shown.has("regret") and shown.rows["regret_percent"].count() == shown.rows["regret"].count():
         return Headline("regret_percent", "Regret, from 0 for the optimal policy to 100 for a random one", 1)
-    if gallery.has("regret"):
+    if shown.has("regret"):
         return Headline("regret", "Regret", 1)
-    if gallery.has("held_out_log_likelihood"):
+    if shown.has("held_out_log_likelihood"):
         return Headline("held_out_log_likelihood", "Log-likelihood of a held-out transition; higher is better", -1)
     return Headline("policy_changes", "States whose action differs from the source's", 0)
 
 
-def comparisons(gallery: Gallery, measure: Headline) -> Iterator[Comparison]:
-    rows, dimensions = gallery.rows, gallery.dimensions
+def comparisons(shown: ShownRuns, measure: Headline) -> Iterator[MeansTable]:
+    rows, dimensions = shown.rows, shown.dimensions
     if measure.column == "held_out_log_likelihood":
-        dimensions = [column for column in dimensions if column != "radius" and gallery.moves(measure.column, column)]
+        dimensions = [column for column in dimensions if column != "radius" and shown.moves(measure.column, column)]
         rows = rows.drop_duplicates(["method", "samples", "seed", *dimensions])
     across, *others = dimensions or ["samples"]
-    for setting, part in gallery.groups(rows, others):
+    for setting, part in shown.groups(rows, others):
         levels = part[across].unique()
         levels = levels[np.unique(np.linspace(0, len(levels) - 1, MOST_COLUMNS).round().astype(int))]
         summary = summarise(part, measure.column, ["method", across]).set_index(["method", across])
@@ -71,10 +71,10 @@ def comparisons(gallery: Gallery, measure: Headline) -> Iterator[Comparison]:
             methods.to_numpy()[:, None] | failed.reshape(means.shape) | np.isnan(means), np.inf, measure.sign * means
         )
         best = (ranked == ranked.min(axis=0)) & np.isfinite(ranked) & (measure.sign != 0)
-        header = [gallery.unit if across == "samples" else across]
-        header += [level if isinstance(level, str) else number(level) for level in levels]
+        header = [shown.unit if across == "samples" else across]
+        header += map(as_text, levels)
         cells = [list(map(_cell, *columns)) for columns in zip(means, highs - means, best, strict=True)]
-        yield Comparison(setting, header, list(zip(methods.index, cells, strict=True)))
+        yield MeansTable(setting, header, list(zip(methods.index, cells, strict=True)))
 
 
 def _cell(mean: float, margin: float, best: bool) -> Cell:
@@ -85,33 +85,33 @@ def _cell(mean: float, margin: float, best: bool) -> Cell:
     )
 
 
-def sensitivity_tables(gallery: Gallery, key: str) -> Iterator[tuple[str, str, Excerpt]]:
+def sensitivity_tables(shown: ShownRuns, key: str) -> Iterator[tuple[str, str, Excerpt]]:
     """For each setting of the other keys: its description, where the first method's policy switches, and its table."""
-    for setting, (sweep, *others) in gallery.sweeps(key):
+    for setting, (sweep, *others) in shown.sweeps(key):
         setting = ", ".join(filter(None, (f"method {sweep.method}" * bool(others), setting)))
-        yield setting, finding(sweep), sweep_excerpt(sweep, gallery.word, gallery.interval)
+        yield setting, finding(sweep), sweep_excerpt(sweep, shown.noun, shown.interval)
 
 
-def short_tables(gallery: Gallery) -> Iterator[tuple[str, Excerpt]]:
+def short_tables(shown: ShownRuns) -> Iterator[tuple[str, Excerpt]]:
     """For a terminal or a notebook, each under its title: any sensitivity, then the methods' means."""
-    for key in gallery.results.whole_log.keys if gallery.results.whole_log else ():
-        setting, found, excerpt = next(sensitivity_tables(gallery, key))
+    for key in shown.results.whole_log.keys if shown.results.whole_log else ():
+        setting, found, excerpt = next(sensitivity_tables(shown, key))
         yield f"{found[:-1]} ({setting})." if setting else found, excerpt
-    if gallery.compares_methods:
-        measure = headline(gallery)
-        for at, table in enumerate(comparisons(gallery, measure)):
+    if shown.compares_methods:
+        measure = headline(shown)
+        for at, table in enumerate(comparisons(shown, measure)):
             title = "\n\n".join(filter(None, (f"{measure.title}. Means over the seeds." * (not at), table.setting)))
             rows = [(method, *(cell.mean for cell in cells)) for method, cells in table.rows]
             yield title, Excerpt(table.header, rows, list(range(1, len(table.header))), 0)
 
 
-def decision_tables(gallery: Gallery) -> Iterator[tuple[str, list[str], list[list[str]]]]:
+def decision_tables(shown: ShownRuns) -> Iterator[tuple[str, list[str], list[list[str]]]]:
     """At the largest sample size: each setting, a header, and the states where methods most often leave the source."""
-    changes = gallery.results.policy_changes()
-    changes = changes.assign(method=changes["method"].map(gallery.names))
-    if "samples" in gallery.dimensions:
-        changes = changes[changes["samples"] == gallery.rows["samples"].max()]
-    for setting, part in gallery.groups(changes, gallery.dimensions) if len(changes) else ():
+    changes = shown.results.policy_changes()
+    changes = changes.assign(method=changes["method"].map(shown.names))
+    if "samples" in shown.dimensions:
+        changes = changes[changes["samples"] == shown.rows["samples"].max()]
+    for setting, part in shown.groups(changes, shown.dimensions) if len(changes) else ():
         weights = part.groupby("state", sort=False)["share"].sum()
         states = weights.nlargest(MOST_STATES).index
         likeliest = part[part["state"].isin(states)].sort_values("share", ascending=False, kind="stable")

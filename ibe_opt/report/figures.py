@@ -32,6 +32,11 @@ def number(value: float | None, digits: int = 6) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(rounded) < 1e15 else f"{rounded:,.{digits}g}"
 
 
+def as_text(value: Any) -> str:
+    """A number or a word."""
+    return value if isinstance(value, str) else number(value)
+
+
 def tick(value: float) -> str:
     """A round number on an axis, where there is little room."""
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
@@ -67,7 +72,18 @@ def with_interval(middle: float, ends: Sequence[float] | None, confidence: float
     if ends is None:
         return number(middle), ""
     figure, low, high = supported(middle, *ends)
-    return figure, f"{100 * confidence:.10g}%: {low} to {high}"
+    return figure, f"{level(confidence)}: {low} to {high}"
+
+
+def bracketed(middle: float, *ends: float) -> str:
+    """A figure, with the ends of its interval unless they round to it."""
+    texts = supported(middle, *ends) if len(set(ends)) > 1 else ()
+    return "{} ({} to {})".format(*texts) if len(set(texts)) > 1 else number(middle).replace("inf", "∞")
+
+
+def level(confidence: float) -> str:
+    """Such as "95%" or "99.9%"."""
+    return f"{100 * confidence:.10g}%"
 
 
 def chance(share: float) -> str:
@@ -93,7 +109,7 @@ def _aligned(column: list[Any]) -> list[str]:
     most = max(0, 5 - math.floor(math.log10(max(sizes, default=0) or 1)))
     if most > 9:
         # Decimals would be mostly zeros.
-        return [cell if isinstance(cell, str) else number(cell) for cell in column]
+        return list(map(as_text, column))
     decimals = next(count for count in range(most + 1) if all(round(x, count) == round(x, most) for x in sizes))
 
     def text(cell: Any) -> str:

@@ -10,7 +10,7 @@ from ibe_opt.arrays import Ints
 from ibe_opt.decisions import Forecast
 from ibe_opt.decisions.forecasting import Band
 from ibe_opt.report.charts import Lines, Series
-from ibe_opt.report.figures import Excerpt, counted, number, percent, supported
+from ibe_opt.report.figures import Excerpt, bracketed, counted, level, percent
 from ibe_opt.report.page import render
 
 COMMAND, HEADING = "forecast", "Forecast"
@@ -21,7 +21,7 @@ _ROWS, _COLUMNS, _CURVES, _POINTS = 12, 6, 8, 200
 def headline(result: Forecast) -> str:
     text = f"The next {counted(result.steps, 'step')}, not discounted."
     if result.draws:
-        text += f" Bands are {100 * result.confidence:.10g}% intervals from {counted(result.draws, 'draw')}."
+        text += f" Bands are {level(result.confidence)} intervals from {counted(result.draws, 'draw')}."
     return text
 
 
@@ -41,7 +41,7 @@ def charts(result: Forecast) -> list[Lines]:
         series = [
             Series(name, *(None if each is None else each[steps] for each in band)) for name, band in bands.items()
         ]
-        meaning = f"{100 * result.confidence:.10g}% intervals" * bool(result.draws)
+        meaning = f"{level(result.confidence)} intervals" * bool(result.draws)
         return Lines(title, steps, "step", series, in_percent=in_percent, band=meaning)
 
     mdp = result.mdp
@@ -87,9 +87,3 @@ def _share(middle: float, *ends: float) -> str:
     # Sums of shares miss 1 by rounding.
     shown = [percent(round(share, 12)) for share in (middle, *ends)]
     return "{} ({} to {})".format(shown[0], *(end.rstrip("%") for end in shown[1:])) if ends else shown[0]
-
-
-def bracketed(middle: float, *ends: float) -> str:
-    """A figure, with the ends of its interval unless they round to it."""
-    texts = supported(middle, *ends) if len(set(ends)) > 1 else ()
-    return "{} ({} to {})".format(*texts) if len(set(texts)) > 1 else number(middle).replace("inf", "∞")

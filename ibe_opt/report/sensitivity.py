@@ -8,25 +8,20 @@ import pandas as pd
 
 from ibe_opt.experiments.sensitivity import Sweep
 from ibe_opt.report.charts import Chart, Lines, Series, Strips
-from ibe_opt.report.figures import Excerpt, counted, number, significant, supported
+from ibe_opt.report.figures import Excerpt, as_text, counted, number, significant, supported
 
 MOST_VALUES = 40
 _MOST_STATES, _MOST_NAMED = 12, 2
 
 
-def shown(value: Any) -> str:
-    """A varied value."""
-    return value if isinstance(value, str) else number(value)
-
-
 def finding(sweep: Sweep) -> str:
     """Where the policy switches."""
-    values = list(map(shown, sweep.rows[sweep.key]))
+    values = list(map(as_text, sweep.rows[sweep.key]))
     if sweep.rows["error"].isna().sum() < 2:
         return "Too few runs succeeded to compare their policies."
     if not sweep.switches:
         return f"The policy is the same at every value of {sweep.key} that was solved."
-    places = [f"between {values[old]} and {values[new]}" for old, new in _turns(sweep)]
+    places = [f"between {values[old]} and {values[new]}" for old, new in _action_switches(sweep)]
     if not places:
         return f"Along {sweep.key}, the actions stay the same, and only their timing moves."
     timing = "; elsewhere only its timing moves" * (len(places) < len(sweep.switches))
@@ -39,7 +34,7 @@ def _untimed(rules: pd.DataFrame) -> pd.DataFrame:
     return rules.replace(r" from step \d+", "", regex=True)
 
 
-def _turns(sweep: Sweep) -> list[tuple[int, int]]:
+def _action_switches(sweep: Sweep) -> list[tuple[int, int]]:
     """The switches that change more than the step at which, under a horizon, one action follows another."""
     untimed = ((old, new, _untimed(rules)) for old, new, rules in sweep.switches)
     return [(old, new) for old, new, rules in untimed if (rules[old] != rules[new]).any()]
@@ -53,7 +48,7 @@ def sweep_excerpt(sweep: Sweep, noun: str, interval: str) -> Excerpt:
         beside = (place for old, new, _ in sweep.switches for place in (old, new))
         places = sorted({0, *beside, places[-1]})[:MOST_VALUES]
     rows = sweep.rows.iloc[places]
-    columns: dict[str, Any] = {sweep.key: list(map(shown, rows[sweep.key]))}
+    columns: dict[str, Any] = {sweep.key: list(map(as_text, rows[sweep.key]))}
     if rows["value_low"].isna().all():
         columns[f"Planned {noun}"] = rows["planned_value"].tolist()
     else:
@@ -98,8 +93,8 @@ def sweep_charts(sweeps: Sequence[Sweep], title: str, interval: str) -> list[Cha
         rows = sweep.rows.set_index(lead.key).reindex(values)
         band = [rows[end].to_numpy(float) for end in ("value_low", "value_high") if rows[end].notna().any()]
         series.append(Series(sweep.method, rows["planned_value"].to_numpy(float), *band))
-    categories = () if is_numeric else list(map(shown, values))
-    marks = [edges[new] for _, new in _turns(lead)]
+    categories = () if is_numeric else list(map(as_text, values))
+    marks = [edges[new] for _, new in _action_switches(lead)]
     lines = Lines(title, x, lead.key, series, log_x=log_x, categories=categories, marks=marks, band=interval)
     if not len(rules := lead.rules.head(_MOST_STATES)):
         return [lines]

@@ -12,7 +12,7 @@ from ibe_opt.case.model import Case
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks, SideInformation, block_names
 from ibe_opt.report.coverage import Coverage, samples_by_pair
-from ibe_opt.report.figures import counted, number, percent, significant, with_interval
+from ibe_opt.report.figures import counted, level, number, percent, significant, with_interval
 from ibe_opt.report.outcomes import describe_limit, describe_objective, outcome_figures
 from ibe_opt.report.surprises import Surprises
 
@@ -207,7 +207,7 @@ def certified_bound(certificate: Certificate) -> tuple[str, str, str]:
     name = f"Certified {'upper' if certificate.mdp.minimises else 'lower'} bound"
     if certificate.value is None:
         return name, "none", "the notes say why"
-    meaning = f"on the {value_noun(certificate.mdp)} in the target, at {100 * certificate.confidence:.10g}% confidence"
+    meaning = f"on the {value_noun(certificate.mdp)} in the target, at {level(certificate.confidence)} confidence"
     return name, number(certificate.value), meaning
 
 

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from ibe_opt.mdp import MDP
-    from ibe_opt.report.experiment_figures import Gallery
 
 Tables = list[tuple[str, Excerpt]]
 _MOST_ROWS, _MOST_NOTES = 10, 3
@@ -78,10 +77,9 @@ def _by_state(mdp: MDP, policy: Any, **figures: Any) -> Tables:
     return [("", Excerpt.of(words | columns, len(deciding), words=words))]
 
 
-def _frame_excerpt(frame: Any, total: int | None = None) -> Excerpt:
-    head = frame.head(_MOST_ROWS)
-    words = [name for name in head if head[name].dtype.kind not in "fiu"]
-    return Excerpt.of({name: head[name].tolist() for name in head}, total or len(frame), words=words)
+def _last_rows(frame: Any) -> Excerpt:
+    words = [name for name in frame if frame[name].dtype.kind not in "fiu"]
+    return Excerpt.of(frame.tail(_MOST_ROWS).to_dict("list"), len(frame), words=words)
 
 
 class _Model(View):
@@ -263,24 +261,22 @@ class _Forecast(View):
 
 
 class _Experiment(View):
-    @property
-    def gallery(self) -> Gallery:
-        from ibe_opt.report.experiment_figures import Gallery
-
-        return Gallery(self.result)
-
     def facts(self) -> Rows:
         runs = f"{len(self.result.scenario_numbers):,}, of which {len(self.result.failures):,} failed"
         return [("Experiment", self.result.design.title), ("Runs", runs)]
 
     def tables(self) -> Tables:
+        from ibe_opt.report.experiment_runs import ShownRuns
         from ibe_opt.report.experiment_tables import short_tables
 
-        return list(islice(short_tables(self.gallery), 3))
+        return list(islice(short_tables(ShownRuns(self.result)), 3))
 
     def figures(self) -> dict[str, Callable[[], Figure]]:
-        gallery, whole_log = self.gallery, self.result.whole_log
-        charts = [*map(gallery.sensitivity_chart, whole_log.keys if whole_log else ()), *gallery.charts()]
+        from ibe_opt.report.experiment_figures import Figures
+        from ibe_opt.report.experiment_runs import ShownRuns
+
+        figures, whole_log = Figures(ShownRuns(self.result)), self.result.whole_log
+        charts = [*map(figures.sensitivity, whole_log.keys if whole_log else ()), *figures.others()]
         return {chart.name: chart.draw for chart in charts}
 
 
@@ -290,13 +286,7 @@ class _Study(View):
         return [("Methods", ", ".join(rows["method"].unique())), ("Seeds", number(rows["seed"].nunique()))]
 
     def tables(self) -> Tables:
-        rows = self.result.summary()
-        return [
-            (
-                f"Mean {self.result.measure}, with its 95% interval",
-                _frame_excerpt(rows[::-1][:_MOST_ROWS][::-1], len(rows)),
-            )
-        ]
+        return [(f"Mean {self.result.measure}, with its 95% interval", _last_rows(self.result.summary()))]
 
     def figures(self) -> dict[str, Callable[[], Figure]]:
         from ibe_opt.report.meta import learning_curves

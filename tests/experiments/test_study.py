@@ -161,7 +161,7 @@ def test_a_held_out_transition_is_never_fitted_to(tmp_path):
 @pytest.mark.parametrize("kind", ["per_pair", "total"])
 def test_a_log_is_subsampled_without_replacement(tmp_path, kind):
     case = {"truth": None, "wins": 5, "losses": 15}
-    sampler = load_design(gamble_experiment(tmp_path, case, samples={kind: [4, 15]})).scenarios[0].stage.sampler
+    sampler = load_design(gamble_experiment(tmp_path, case, samples={kind: [4, 15]})).scenarios[0].setup.sampler
     (few, aside), (rest, same) = sampler.draw(4, 0), sampler.draw(15, 0)
     assert (few.sum(), rest.sum(), aside.sum()) == (4, 15, 5)
     assert (aside != same).nnz == 0 and (rest + aside != sampler.log).nnz == 0 and (few > rest).nnz == 0
@@ -262,7 +262,7 @@ def test_each_shipped_experiment_loads(path):
     from ibe_opt.experiments.document import read_experiment
 
     written, catalogue = read_experiment(path, ()), Catalogue([ROOT / "cases/experiments/dirichlet.py"])
-    labels = [catalogue.entrant(entry, "", None, None).label for entry in written.keys.methods]
+    labels = [catalogue.named(entry, "", None, None).label for entry in written.keys.methods]
     assert len(set(labels)) == len(labels)
     assert build_case(written.case, written.case_folder).source.n_states > 1
 
