@@ -52,7 +52,7 @@ class Sampler:
         """Rows whose mean is `mean`, which may lack entries that the blocks forbid. They have the same zeros."""
         effects = self.terms.effects(self._root @ rng.standard_normal(len(self.theta)))
         chances, rows = np.frombuffer(rng.bytes(len(mean)), np.uint8), np.empty(len(mean))
-        arguments = (self.center.indptr, mean, *effects, self._by_row, _gamma_table(), chances, rows)
+        arguments = (self.center.indptr, mean, effects, self._by_row, _gamma_table(), chances, rows)
         in_threads(lambda start, stop: draws.perturb(*arguments, start, stop), len(self.samples), self.threads)
         return rows
 

@@ -58,7 +58,7 @@ class Shift:
     def write_mean(self, trust: Floats, mean: Floats) -> None:
         """Fit with each row's counts scaled by `trust` (S·A,), and write every row's m."""
         self._fit(self._counts * trust[self._rows])
-        self._known.run(directions.tilt, self._known.base.data, *self._terms.effects(self._averaged()), mean)
+        self._known.run(directions.tilt, self._known.base.data, self._terms.effects(self._averaged()), mean)
 
     def _averaged(self) -> Floats:
         """θ, averaged with what it would be if the coordinates told nothing. Their many terms' noise adds up."""

@@ -113,15 +113,16 @@ class Terms:
         np.add.at(totals, self.column_of, (self.of_action[:, self.action_of] * theta).T)
         return totals.T.copy()
 
-    def effects(self, theta: Floats) -> tuple[Any, ...]:
-        """What `directions.row_effects` needs."""
+    def effects(self, theta: Floats) -> directions.Effects:
         coefficients, is_curve = self.by_group(theta), self.columns[0] < 0
         curves = coefficients[:, is_curve] @ self.curves[-1 - self.columns[0, is_curve]]
         is_common = (coefficients == coefficients[0]).all(axis=0) & ~is_curve
         # Neighbours in this order add to different directions, so that neither waits for the other.
         order = np.lexsort((self.columns[1], ~is_common, is_curve))[: np.count_nonzero(~is_curve)]
         slopes, columns = (np.ascontiguousarray(x[:, order]) for x in (coefficients / directions.UNIT, self.columns))
-        return self.levels, self.directions, self.groups, self.of_state, curves, slopes, columns, int(is_common.sum())
+        return directions.Effects(
+            self.levels, self.directions, self.groups, self.of_state, curves, slopes, columns, int(is_common.sum())
+        )
 
     def _by_probability(self, known: KnownRows, active: Any) -> None:
         """Curves of the source's log-odds: more slip, slower wear, outcomes that trade places."""

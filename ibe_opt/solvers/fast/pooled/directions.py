@@ -1,7 +1,7 @@
 """Passes that find the directions in which rows may shift, and that move rows along them."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,23 @@ UNIT, MOST = 31.0159, 122
 _LARGEST_EFFECT = 30.0
 # What an entry adds to the mass at its level beyond its probability, so that curves follow rare moves too.
 _PRESENCE = 0.02
+
+
+class Effects(NamedTuple):
+    """An entry's change in log m is its group's curve at its level, plus its row's slopes times its `directions`.
+
+    Each of `slopes` (groups, columns) is for the direction and the function `of_state` that `columns` names. The first
+    `n_common` are the same for all groups.
+    """
+
+    levels: Ints
+    directions: Ints
+    groups: Ints
+    of_state: Any
+    curves: Floats
+    slopes: Floats
+    columns: Ints
+    n_common: int
 
 
 def as_bytes(direction: Any) -> Any:
@@ -111,27 +128,11 @@ def mass_by_level(indptr: Ints, base: Floats, levels: Ints, active: Bools) -> Fl
 
 @sized_by("base")
 @kernel
-def tilt(
-    indptr: Ints,
-    base: Floats,
-    levels: Ints,
-    directions: Ints,
-    groups: Ints,
-    of_state: Any,
-    curves: Floats,
-    slopes: Floats,
-    columns: Ints,
-    n_common: int,
-    mean: Floats,
-    start: int,
-    stop: int,
-) -> None:
+def tilt(indptr: Ints, base: Floats, effects: Effects, mean: Floats, start: int, stop: int) -> None:
     """Write `base` times the exponential of `row_effects`, normalised."""
-    own = np.empty((2, directions.shape[1]))
+    own = np.empty((2, effects.directions.shape[1]))
     for row in range(start, stop):
-        row_effects(
-            indptr, levels, directions, groups, of_state, curves, slopes, columns, n_common, own, start, row, mean
-        )
+        row_effects(indptr, effects, own, start, row, mean)
         total = 0.0
         for entry in range(indptr[row], indptr[row + 1]):
             mean[entry] = base[entry] * math.exp(min(max(mean[entry], -_LARGEST_EFFECT), _LARGEST_EFFECT))
@@ -140,26 +141,9 @@ def tilt(
 
 
 @step
-def row_effects(
-    indptr: Ints,
-    levels: Ints,
-    directions: Ints,
-    groups: Ints,
-    of_state: Any,
-    curves: Floats,
-    slopes: Floats,
-    columns: Ints,
-    n_common: int,
-    own: Floats,
-    start: int,
-    row: int,
-    out: Floats,
-) -> None:
-    """Write each entry's change in log m: its group's curve at its level, plus the row's slopes times its `directions`.
-
-    Each of `slopes` (groups, columns) is for the direction and the function of state in `columns`. The first
-    `n_common` are the same for all groups, so `own[0]` keeps their sums between a state's rows, from `start` on.
-    """
+def row_effects(indptr: Ints, effects: Effects, own: Floats, start: int, row: int, out: Floats) -> None:
+    """Write each entry's change in log m. `own[0]` keeps the common slopes' sums between a state's rows."""
+    levels, directions, groups, of_state, curves, slopes, columns, n_common = effects
     n_actions = len(groups) // len(of_state)
     group, state = groups[row], row // n_actions
     if row == start or row == state * n_actions:

@@ -1,14 +1,13 @@
 """One draw of every row, in one pass. Gamma variables come from a table, which is ten times quicker than sampling."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.pooled import kernel
-from ibe_opt.solvers.fast.pooled.directions import row_effects
+from ibe_opt.solvers.fast.pooled.directions import Effects, row_effects
 from ibe_opt.solvers.fast.pooled.means import UNSTATED, normalise
 
 # The table has four shapes to the octave, so that a float's leading bits are its row.
@@ -29,14 +28,7 @@ def shapes() -> Floats:
 def perturb(
     indptr: Ints,
     mean: Floats,
-    levels: Ints,
-    directions: Ints,
-    groups: Ints,
-    of_state: Any,
-    curves: Floats,
-    slopes: Floats,
-    columns: Ints,
-    n_common: int,
+    effects: Effects,
     by_row: Floats,
     table: Floats,
     chances: Ints,
@@ -48,11 +40,9 @@ def perturb(
 
     `by_row` holds the strength for stated successors, that for others, and the share of the effects that applies.
     """
-    own = np.empty((2, directions.shape[1]))
+    own = np.empty((2, effects.directions.shape[1]))
     for row in range(start, stop):
-        row_effects(
-            indptr, levels, directions, groups, of_state, curves, slopes, columns, n_common, own, start, row, out
-        )
+        row_effects(indptr, effects, own, start, row, out)
         usual = total = 0.0
         for entry in range(indptr[row], indptr[row + 1]):
             usual += mean[entry] * out[entry]
@@ -60,7 +50,9 @@ def perturb(
             change, q = by_row[row, 2] * (out[entry] - usual), mean[entry]
             # An odd function of the change keeps the mean, which its exponential would raise for unlikely moves.
             moved = q * (1 + change / math.sqrt(1.000001 + change * change))
-            shape = max(moved * by_row[row, int(levels[entry] == UNSTATED)], _RARE * _RARE / (_RARE * _RARE + q * q))
+            shape = max(
+                moved * by_row[row, int(effects.levels[entry] == UNSTATED)], _RARE * _RARE / (_RARE * _RARE + q * q)
+            )
             bits = np.float64(min(max(shape, _LEAST_SHAPE), _GREATEST_SHAPE)).view(np.int64)
             noise = table[(bits >> _UNUSED_BITS) - _FIRST_ROW, chances[entry]]
             if shape > _GREATEST_SHAPE:
