@@ -25,6 +25,7 @@ from ibe_opt.parts.spelling import END, as_seen
 
 _REQUIRED = ("episode", "state")
 _OPTIONAL = ("next_state", "step", "reward", "cost", "terminated", "truncated", "propensity", "domain", "count")
+_PAID = ("reward", "cost")
 _ROUNDING = 1e-6
 # Enough steps to tell a column of costs from one of rewards.
 _SIGN_SAMPLE = 20_000
@@ -102,6 +103,9 @@ class _Reader:
     def __init__(self, table: Table, mdp: MDP, missing: Missing) -> None:
         self.table, self.mdp, self.missing, self.notes = table, mdp, missing, list(table.notes)
         self.closing: Table | None = None
+        # A column that is named for one of the outcomes is not all that a step paid.
+        own = None if mdp.objective else "cost" if mdp.minimises else "reward"
+        self.paid = [name for name in _PAID if name in table and (name == own or name not in mdp.outcomes)]
         self.names, episode = _episode_numbers(table, missing)
         self.layout = Layout(np.bincount(episode))
         self.order = _order(table, episode, self.layout, self.names)
@@ -148,7 +152,7 @@ class _Reader:
             )
         if (alone := self.layout.lengths == 1).any():
             raise InputError(f"{table.locate(closing[alone].min())}: this episode has no step. Remove its row.")
-        for name in filter(table.__contains__, ("reward", "cost")):
+        for name in filter(table.__contains__, _PAID):
             filled = self.closing.select(~self._blank(self.closing, name))
             paid = np.nan_to_num(filled.numbers(name, empty=True)) != 0
             filled.refuse(name, paid, "This row closes its episode and is no step. Move that to the step that paid it.")
@@ -197,7 +201,7 @@ class _Reader:
             self._from_source(),
             self.names,
             tuple(self.notes),
-            logged_costs="cost" in self.table,
+            logged_costs="cost" in self.paid,
         )
 
     def _ended_by_the_model(self, pairs: Ints) -> Bools:
@@ -249,18 +253,17 @@ class _Reader:
 
     def _rewards(self, pairs: Ints, next_states: Ints) -> Floats:
         table, mdp = self.table, self.mdp
-        if "reward" in table and "cost" in table:
+        if len(self.paid) > 1:
             raise InputError(
                 f"{table.name} has both `reward` and `cost`. Drop one, such as by `columns: {{cost: null}}`."
             )
-        if "reward" not in table and "cost" not in table:
+        if not self.paid:
             rewards = mdp.rewards.at(pairs, next_states)
             named = "next_state" if "next_state" in table else "state"
             advice = ", and this move's reward is stated nowhere. Log `reward`, or state `unlisted_rewards`."
             self._refuse(named, np.isnan(rewards), advice)
-            self.notes.append(f"{table.name} has no `reward` or `cost`, so the model's are used.")
-            return rewards
-        name, other, sign = ("reward", "cost", 1.0) if "reward" in table else ("cost", "reward", -1.0)
+            return self._with_logged_outcomes(rewards, pairs, next_states)
+        name, other, sign = ("reward", "cost", 1.0) if "reward" in self.paid else ("cost", "reward", -1.0)
         rewards = sign * table.numbers(name)[self.order]
         sample = slice(None, None, 1 + len(pairs) // _SIGN_SAMPLE)
         stated = mdp.rewards.at(pairs[sample], next_states[sample])
@@ -274,6 +277,20 @@ class _Reader:
             )
         self.notes.append(f"{table.name}: the column `{name}` holds the model's {other}s, and is read as {other}s.")
         return -rewards
+
+    def _with_logged_outcomes(self, rewards: Floats, pairs: Ints, next_states: Ints) -> Floats:
+        """The model's `rewards`, in which a logged `reward` or `cost` that is an outcome replaces the model's."""
+        table, mdp = self.table, self.mdp
+        logged = [name for name in _PAID if name in table]
+        for name in filter(mdp.objective.get, logged):
+            surplus = table.numbers(name)[self.order] - mdp.outcomes[name].at(pairs, next_states)
+            rewards = rewards + mdp.objective[name] * surplus
+        self.notes.append(
+            f"{table.name}: the column `{logged[0]}` is read as that outcome. The rest of each reward is the model's."
+            if logged
+            else f"{table.name} has no `reward` or `cost`, so the model's are used."
+        )
+        return rewards
 
     def _propensities(self) -> Floats:
         if "propensity" not in self.table:

@@ -290,3 +290,13 @@ def test_minari_mistakes(lake, mdp):
     path.write_text("{")
     with pytest.raises(ibe.InputError, match="cannot be read as a Minari dataset"):
         read_episodes(folder, mdp)
+
+
+def test_a_logged_cost_that_is_an_outcome_is_only_part_of_the_reward(read):
+    lines = ["episode,state,next_state,cost", "a,0,1,30", "b,0,1,50"]
+    setting = {"discount": 1, "terminal": [1], "initial": 0, "outcomes": {"cost": [[10], [0]], "years": [[2], [0]]}}
+    kernel = [[[0, 1]], [[0, 1]]]
+    weighted = ibe.MDP.from_arrays(kernel, objective={"years": 100, "cost": -1}, **setting)
+    assert evaluate_episodes(weighted, [0, 0], read(lines, weighted)).value == pytest.approx(200 - 40)
+    assert read(lines, ibe.MDP.from_arrays(kernel, [[7], [0]], **setting)).rewards.tolist() == [7, 7]
+    assert read(lines, ibe.MDP.from_arrays(kernel, costs=[[10], [0]], **setting)).rewards.tolist() == [-30, -50]
