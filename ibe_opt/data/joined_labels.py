@@ -10,7 +10,7 @@ from ibe_opt.arrays import Ints
 from ibe_opt.data import arrow
 from ibe_opt.data.numbers import Notation
 from ibe_opt.data.opening import Opened
-from ibe_opt.data.table import JOINT, Table
+from ibe_opt.data.table import SEPARATOR, Table
 from ibe_opt.parts import spelling
 
 
@@ -28,7 +28,7 @@ def with_joined(opened: Opened, parts: Mapping[str, Sequence[int]], notation: No
 
         return [cells[place] if place < width else joined(groups[place - width]) for place in wanted]
 
-    headers = [JOINT.join(opened.header[at] for at in places) for places in groups]
+    headers = [SEPARATOR.join(opened.header[at] for at in places) for places in groups]
     return replace(opened, header=[*opened.header, *headers], fetch=fetch)
 
 
@@ -38,13 +38,13 @@ def _joined(table: Table) -> arrow.Column:
     labels: list[list[str]] = [[]]
     for name in table.cells:
         coded = table.coded(name)
-        advice = f"{JOINT!r} joins the parts of a label, so no part may hold it. Replace it."
-        table.refuse(name, coded.having([JOINT in text for text in coded.texts]), advice)
+        advice = f"{SEPARATOR!r} joins the parts of a label, so no part may hold it. Replace it."
+        table.refuse(name, coded.having([SEPARATOR in text for text in coded.texts]), advice)
         # A column with gaps is often written as 3.0, where its twin for the next state has 3.
         texts = [spelling.without_point(text) for text in coded.texts]
         codes, seen = arrow.encoded(pa.array(codes.astype(np.int64) * len(texts) + coded.codes))
         labels = [[*labels[key // len(texts)], texts[key % len(texts)]] for key in seen.to_pylist()]
-    joined = [JOINT.join(label) if all(label) else "" for label in labels]
+    joined = [SEPARATOR.join(label) if all(label) else "" for label in labels]
     return arrow.taken(
         pa.array(joined if table.notation is None else map(spelling.escaped, joined), pa.string()), codes
     )

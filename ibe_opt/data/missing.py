@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ibe_opt.arrays import Bools
-from ibe_opt.data.table import JOINT, Table
+from ibe_opt.data.table import SEPARATOR, Table
 from ibe_opt.parts import spelling
 from ibe_opt.parts.labels import Labels
 
@@ -24,7 +24,7 @@ def spelt_missing(table: Table, column: str, missing: Missing, known: Labels | N
     """The rows whose cell is one of `missing`, or else is a usual spelling that the `known` labels lack."""
     coded = table.coded(column)
     if column in table.joined:
-        spelt = [text.split(JOINT) for text in coded.texts]
+        spelt = [text.split(SEPARATOR) for text in coded.texts]
         usual = np.array([any(_is_missing(parts, missing)) for parts in spelt], dtype=bool)
     else:
         usual = _is_missing(coded.texts, missing)
@@ -43,7 +43,7 @@ def missing_cells(table: Table, column: str, missing: Missing, known: Labels | N
     """As `spelt_missing`, but where this table defines the labels, a usual spelling is asked about."""
     rows = spelt_missing(table, column, missing, known)
     if missing is None and known is None and rows.any():
-        parts = dict.fromkeys(part for text in table.select(rows).coded(column).texts for part in text.split(JOINT))
+        parts = dict.fromkeys(part for text in table.select(rows).coded(column).texts for part in text.split(SEPARATOR))
         found = ", ".join(repr(text) if "#" in text else text for text in parts if text.lower() in _USUAL)
         advice = (
             f"That may be a label, or mean that nothing was recorded. Beside the file, add `missing: [{found}]` to "

@@ -1,7 +1,6 @@
 """Tables that are keyed by any of state, action and next_state, and whose other columns are outcomes."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -13,7 +12,6 @@ from ibe_opt.data.keyed import KEYS, Keyed
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.reward_layers import RewardTable
-from ibe_opt.data.table import Table
 from ibe_opt.errors import InputError
 from ibe_opt.parts.reward_rules import followed, settled
 from ibe_opt.parts.rewards import Rewards, Unlisted
@@ -47,7 +45,7 @@ def read_outcomes(
     """Each outcome by its header. Without `names`, every column of numbers is one."""
     table = read_table(source, names, KEYS, others=not names, **options)
     if not names:
-        names = [name for name in table.cells if name not in KEYS and _has_numbers(table, name)]
+        names = [name for name in table.cells if name not in KEYS and table.has_numbers(name)]
         words = [name for name in table.cells if name not in (*KEYS, *names)]
         notes += table.notes
         notes += [f"{table.name}: columns without numbers are not used: {', '.join(words)}."] * bool(words)
@@ -64,14 +62,6 @@ def read_outcomes(
             )
             table.refuse(name, model.ends[table.indices("state", model.states)] & (np.nan_to_num(values) != 0), advice)
     return found
-
-
-def _has_numbers(table: Table, column: str) -> bool:
-    """Whether any of the first filled cells is a number, so that a mistyped cell is an error and not a name."""
-    for row in np.flatnonzero(~table.empty(column))[:5]:
-        with suppress(InputError):
-            return bool(table.select(np.array([row])).numbers(column, infinite=True).size)
-    return False
 
 
 def spelt_out(

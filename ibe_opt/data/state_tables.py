@@ -43,7 +43,8 @@ def read_features(source: Any, states: Labels, *, notes: list[str], **options: A
     present = np.isin(np.arange(len(states)), index)
     if absent := [states[state] for state in np.flatnonzero(~present)[:2] if states[state] != END]:
         raise InputError(f"{table.name} has no row for state {absent[0]}. Give every state one.")
-    names = [name for name in table.cells if name != "state" and _is_numeric(table, name)]
+    first = table.select(np.arange(min(len(table), 5)))
+    names = [name for name in table.cells if name != "state" and first.has_numbers(name)]
     if words := [name for name in table.cells if name not in ("state", *names)]:
         notes.append(f"{table.name}: columns without numbers are not used: {', '.join(words)}.")
     if not names:
@@ -63,17 +64,6 @@ def _with_end(features: Floats, notes: list[str]) -> Floats:
         features[absent] = features[~absent].mean(axis=0)
         notes.append(f"The state {END} has no features, and gets the mean of the others'.")
     return features
-
-
-def _is_numeric(table: Table, column: str) -> bool:
-    """Whether any of a few cells is a number, so that one mistyped cell is an error and not a column of names."""
-    for row in range(min(len(table), 5)):
-        try:
-            table.select(np.array([row])).numbers(column)
-        except InputError:
-            continue
-        return True
-    return False
 
 
 def _refuse_repeats(table: Table, index: Ints) -> None:

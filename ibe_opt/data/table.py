@@ -21,13 +21,13 @@ _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0", "
 # Below this many rows, threads cost more than they save.
 _THREADED_ROWS = 200_000
 # Between the parts of a label that several columns make up.
-JOINT = "|"
+SEPARATOR = "|"
 # In other columns 1/2024 may be a month, and 120/80 a blood pressure.
 _FRACTIONS = ("probability", "propensity", "reward", "cost", "bound", "lower", "upper", "weight")
 _LINES_LISTED = 10
 
 
-def truth(text: str) -> bool | None:
+def as_flag(text: str) -> bool | None:
     """What a cell means as a flag; None if it is no flag."""
     word = spelling.without_point(spelling.as_seen(text)).lower()
     return word in _TRUE if word in (*_TRUE, *_FALSE) else None
@@ -249,6 +249,17 @@ class Table:
         except pa.ArrowException as error:
             raise InputError(f"{self.name}: `{column}` holds {cells.type}. Give numbers.") from error
 
+    def has_numbers(self, column: str) -> bool:
+        """Whether any of the first filled cells is a number, so that one mistyped cell is an error and not a name."""
+        for table in (self.select(np.arange(min(len(self), 100))), self):
+            try:
+                values, mistakes = table.parsed(column)
+            except InputError:
+                return False
+            if (filled := np.logical_or.reduce([~np.isnan(values), *(rows for rows, _ in mistakes)])).any():
+                return not np.isnan(values[filled][:5]).all()
+        return False
+
     def numbers(self, column: str, *, empty: bool = False, infinite: bool = False, negative: bool = True) -> Floats:
         """A column's numbers. The options say what is allowed; an empty cell is NaN."""
         values, mistakes = self.parsed(column)
@@ -267,7 +278,7 @@ class Table:
     def flags(self, column: str) -> Bools:
         """A column of true or false, yes or no, 1 or 0. An empty cell is false."""
         coded = self.coded(column)
-        meanings = list(map(truth, coded.texts))
+        meanings = list(map(as_flag, coded.texts))
         self.refuse(column, coded.having([meaning is None for meaning in meanings]), "Give true or false, or 1 or 0.")
         return coded.having(list(map(bool, meanings)))
 

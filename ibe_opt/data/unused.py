@@ -16,7 +16,7 @@ from ibe_opt.data.end_flags import CUT_SHORT, Flag, Series, is_covariate
 from ibe_opt.data.headers import resembles
 from ibe_opt.data.moves import Moves, among, distinct
 from ibe_opt.data.numbers import is_number
-from ibe_opt.data.table import Spare, Table, truth
+from ibe_opt.data.table import Spare, Table, as_flag
 from ibe_opt.data.transitions import Transitions
 from ibe_opt.errors import InputError
 from ibe_opt.parts import spelling
@@ -86,7 +86,7 @@ def check_panel(table: Table, before: Ints, after: Ints) -> None:
     spare = table.spare
     if "terminated" in table and len(before):
         coded = table.coded("terminated")
-        series, ended = _series(table, before, after), coded.having([bool(truth(text)) for text in coded.texts])
+        series, ended = _series(table, before, after), coded.having([bool(as_flag(text)) for text in coded.texts])
         ended[after[ended[before]]] = False
         advice = (
             "This is its id's last row, so no transition carries the flag, and others go on from its state. Add a row "
@@ -194,7 +194,7 @@ def _check_is_no_model(sample: _Sample) -> None:
                 raise InputError(
                     f"{seen.table.name} has probabilities that total 1 for each pair, under "
                     f"{sample.spare.headers[key] or key!r}, so it is a model and not a log. Give it as the `table` of "
-                    "`source` or `truth`; or, if each row is one move, say so with `columns: {count: null}`."
+                    "`source` or `as_flag`; or, if each row is one move, say so with `columns: {count: null}`."
                 )
 
 
@@ -251,10 +251,10 @@ def _meanings(texts: list[str]) -> list[bool | str] | None:
     """Each text as true or false, or else as itself; None if that makes more than two values."""
     if len(texts) > 12:
         return None
-    truths = [truth(text) for text in texts]
+    flags = [as_flag(text) for text in texts]
     # The last row of a series often has no value.
-    known = [value for text, value in zip(texts, truths, strict=True) if text not in ("NA", "nan", "NaN", ".")]
-    meanings: list[bool | str] = list(texts) if None in known else [bool(value) for value in truths]
+    known = [value for text, value in zip(texts, flags, strict=True) if text not in ("NA", "nan", "NaN", ".")]
+    meanings: list[bool | str] = list(texts) if None in known else [bool(value) for value in flags]
     return meanings if len(set(meanings)) <= 2 else None
 
 

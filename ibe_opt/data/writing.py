@@ -39,7 +39,7 @@ def write_table(frame: Any, path: str | os.PathLike[str]) -> None:
     apostrophe in front, which `read_table` removes.
     """
     opened = open_table(frame, ())
-    columns = list(map(_shielded, opened.fetch(range(len(opened.header)), True)))
+    columns = list(map(_escaped, opened.fetch(range(len(opened.header)), True)))
     header = list(map(spelling.escaped, opened.header))
     texts = [
         text for column in columns if pa.types.is_dictionary(column.type) for text in column.dictionary.to_pylist()
@@ -52,7 +52,7 @@ def write_table(frame: Any, path: str | os.PathLike[str]) -> None:
         csv.write_csv(pa.table(columns, names=header), file, options)
 
 
-def _shielded(column: arrow.Column) -> arrow.Column:
+def _escaped(column: arrow.Column) -> arrow.Column:
     """Text as a dictionary of escaped labels, and NaN as null."""
     column = arrow.plain(column)
     if pa.types.is_floating(column.type):

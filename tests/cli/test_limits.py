@@ -102,3 +102,16 @@ def test_a_mistake_in_the_table_is_found(tmp_path, header, rows, message):
     path = case(tmp_path)
     write_csv(tmp_path / "values.csv", header, rows)
     assert message in run("solve", path, status=2).stderr
+
+
+def test_an_outcome_whose_decimal_mark_is_open_is_asked_about_and_not_dropped(tmp_path):
+    path = case(tmp_path)
+    (tmp_path / "values.csv").write_text("action;cost;fee\nsafe;0;1.200\nrisky;4;2.500\n")
+    assert "Set `decimal`" in run("solve", path, status=2).stderr
+
+
+def test_an_outcome_whose_first_rows_are_na_is_still_one(tmp_path):
+    path = case(tmp_path, limits=None)
+    rows = [*[("safe", "NA", 0)] * 5, ("safe", 7, 0), ("risky", 7, 4)]
+    write_csv(tmp_path / "values.csv", "action,fee,cost", rows)
+    assert run_json("solve", path)["outcomes"]["fee"]["value"] == pytest.approx(7)
