@@ -15,7 +15,7 @@ from ibe_opt.case.document import CaseError
 from ibe_opt.case.fields import ORACLES, TableFile
 from ibe_opt.case.inputs import Inputs
 from ibe_opt.case.model import Case
-from ibe_opt.case.plugins import BlockType, find_block, known_blocks
+from ibe_opt.case.plugins import BlockType, find_block
 from ibe_opt.data import bounds
 from ibe_opt.errors import InputError, check_choice
 from ibe_opt.models.ball import Ball
@@ -67,23 +67,6 @@ def parse_entry(entry: Any, known: Mapping[str, BlockType], place: str) -> Entry
         return Entry(block, block_schemas.schema_of(block).model_validate({} if keys is None else keys), place)
     except ValidationError as error:
         raise CaseError(mistake.message for mistake in messages.mistakes(error, keys, place, [name])) from error
-
-
-def _parsed(given: Any, case: Case) -> list[Entry]:
-    known = known_blocks(case.plugins)
-    listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
-    return [parse_entry(entry, known, "A block") for entry in listed]
-
-
-def uses_oracle(given: Any, case: Case) -> bool:
-    """Whether any of the entries reads the truth, and so needs the truth's successors in the source."""
-    return any(entry.oracle for entry in _parsed(given, case))
-
-
-def build_blocks(given: Any, case: Case, *, notes: list[str] | None = None) -> tuple[SideInformation, ...]:
-    """The blocks that entries in a case's syntax describe. `notes` receives whatever was assumed."""
-    inputs = Inputs(case.folder, notes=[] if notes is None else notes)
-    return tuple(build_block(entry, case, inputs) for entry in _parsed(given, case))
 
 
 def build_block(entry: Entry, case: Case, inputs: Inputs) -> SideInformation:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ibe_opt.case.building import Builder
-from ibe_opt.case.document import CaseError, read_document
+from ibe_opt.case.document import read_document
 from ibe_opt.case.model import Case
 from ibe_opt.case.overrides import Overrides, with_overrides
 from ibe_opt.case.plugins import Plugins, plugin_paths
@@ -43,12 +43,3 @@ def build_case(
     if not isinstance(document, Mapping):
         raise InputError(f"A case is a map of keys, not a {type(document).__name__}.")
     return Builder(with_overrides(document, set), Path(folder), plugin_paths(plugin)).build()
-
-
-def case_problems(path: str | os.PathLike[str], *, set: Overrides = (), plugin: Plugins = ()) -> list[str]:
-    """Every mistake in a case; none if it loads."""
-    try:
-        load_case(path, set=set, plugin=plugin)
-    except InputError as error:
-        return error.problems if isinstance(error, CaseError) else [str(error)]
-    return []

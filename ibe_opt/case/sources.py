@@ -25,6 +25,9 @@ from ibe_opt.mdp import MDP
 if TYPE_CHECKING:
     from ibe_opt.data.matrix_files import Matrix
 
+# The keys beside a panel that `read_episodes` takes too.
+EPISODE_KEYS = ("columns", "where", "encoding", "decimal", "sheet", "missing", "step", "ends", "date_format")
+
 
 @dataclass(frozen=True, eq=False)
 class Setting:
@@ -112,8 +115,7 @@ def panel_keys(settings: Mapping[str, Any], folder: Path, path: Path) -> dict[st
     """The keys with which a case reads the panel at `path`, for `read_episodes`. Empty if it names no such panel."""
     for keys in filter(None, map(settings.get, ("target", "source", "truth"))):
         if keys.get("panel") and (folder / keys["panel"]).resolve() == path.resolve():
-            names = ("columns", "where", "encoding", "decimal", "sheet", "missing", "step", "ends", "date_format")
-            return {name: keys[name] for name in names if keys.get(name) is not None}
+            return {name: keys[name] for name in EPISODE_KEYS if keys.get(name) is not None}
     return {}
 
 

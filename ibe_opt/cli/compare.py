@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import click
 
 from ibe_opt.cli import options, policies
-from ibe_opt.cli.presenting import Presenter
+from ibe_opt.cli.presenting import present
 
 
 def _rates(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, float]:
@@ -60,10 +61,8 @@ def command(
     from ibe_opt.pipeline.policies import compare_in
     from ibe_opt.report import comparison
 
-    presenter = Presenter(
-        comparison, request.path, run, {"policies": named, **settings}, policies.files_among(named.values())
-    )
-    presenter.present(lambda: compare_in(run, named, **settings), out, as_json)
+    compute, asked = partial(compare_in, run, named, **settings), {"policies": named, **settings}
+    present(comparison, compute, run, title=request.title, given=named.values(), asked=asked, out=out, as_json=as_json)
 
 
 def _named(given: Sequence[tuple[str, str]]) -> dict[str, str]:

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from ibe_opt.offpolicy import Episodes
     from ibe_opt.pipeline import Run
 
-_READING_OPTIONS = ("columns", "where", "encoding", "decimal", "sheet", "missing", "step", "ends", "date_format")
-
 
 def _by_name(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]] | None:
     values: dict[str, list[str]] = {}
@@ -140,13 +138,13 @@ def _from_model(run: Run, policy: Floats, policy_from_log: bool, as_json: bool) 
 
 
 def _from_episodes(run: Run, policy: Floats, episodes: Path, given: dict[str, Any], as_json: bool) -> None:
-    from ibe_opt.case.sources import panel_keys
+    from ibe_opt.case.sources import EPISODE_KEYS, panel_keys
     from ibe_opt.offpolicy import evaluate_episodes, read_episodes
     from ibe_opt.pipeline import score
     from ibe_opt.report import summary
 
     case = run.case
-    stated = {name: given.pop(name) for name in _READING_OPTIONS if name in given}
+    stated = {name: given.pop(name) for name in EPISODE_KEYS if name in given}
     keys = panel_keys(case.settings, case.folder, episodes)
     columns = keys.get("columns", {}) | stated.get("columns", {})
     logged = read_episodes(episodes, case.source, **keys | stated | {"columns": columns})

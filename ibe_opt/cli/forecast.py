@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 import click
 
 from ibe_opt.cli import options, policies
-from ibe_opt.cli.presenting import Presenter
+from ibe_opt.cli.presenting import present
 
 
 @click.command(short_help="Give the share of each state and each outcome, step by step.")
@@ -34,5 +35,5 @@ def command(
 
     followed = [index_of(state, run.case.source.states) for state in states] or None
     asked = {"policy": policy, "steps": steps, "states": states}
-    presenter = Presenter(forecast, request.path, run, asked, policies.files_among([policy]))
-    presenter.present(lambda: forecast_in(run, policy, steps, followed), out, as_json)
+    compute = partial(forecast_in, run, policy, steps, followed)
+    present(forecast, compute, run, title=request.title, given=[policy], asked=asked, out=out, as_json=as_json)

@@ -83,6 +83,11 @@ class Request:
     jobs: int | None
     scheduler: str | None
 
+    @property
+    def title(self) -> str:
+        """For a page. A `case.yml` goes by its folder."""
+        return (self.path.stem == "case" and self.path.absolute().parent.name) or self.path.stem
+
     def load(self) -> Run:
         with progress.task("Reading"):
             from ibe_opt.case import load_case

@@ -26,7 +26,7 @@ def command(request: options.Request, out: Path | None, as_json: bool) -> None:
     ibe-opt solve cases/frozenlake.yml
     ibe-opt solve cases/frozenlake.yml --confidence 0.95 --out results
     """
-    run, path = request.load(), request.path
+    run = request.load()
     from ibe_opt.pipeline import solve
 
     written: list[Path] = []
@@ -35,15 +35,13 @@ def command(request: options.Request, out: Path | None, as_json: bool) -> None:
     else:
         from ibe_opt.report.results import solve_into
 
-        title = path.absolute().parent.name if path.stem == "case" else path.stem
-        solution, written = solve_into(out, run, title or path.stem)
+        solution, written = solve_into(out, run, request.title)
     if as_json:
         terminal.show_json(solution.to_dict())
     else:
         _show(solution)
     terminal.tell_notes(solution.notes)
-    if written:
-        terminal.tell(f"Wrote {', '.join(file.name for file in written)} to {out}.")
+    terminal.tell_written(written)
 
 
 def _show(solution: Solution) -> None:

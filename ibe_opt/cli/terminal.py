@@ -12,6 +12,7 @@ import textwrap
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -80,6 +81,11 @@ def tell(text: str) -> None:
 def tell_notes(notes: Iterable[str]) -> None:
     for note in notes:
         tell(f"Note: {note}")
+
+
+def tell_written(files: Sequence[Path]) -> None:
+    if files:
+        tell(f"Wrote {', '.join(file.name for file in files)} to {files[0].parent}.")
 
 
 def prepare_streams() -> None:

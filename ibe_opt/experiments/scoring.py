@@ -18,7 +18,7 @@ from ibe_opt.models import box
 from ibe_opt.models.blocks import TotalVariation
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.pipeline import Run
-from ibe_opt.pipeline.scoring import carried_over
+from ibe_opt.pipeline.scoring import carried_over, uniform_policy
 from ibe_opt.planning import Evaluation
 
 # A held-out transition that a model rules out would make its log-likelihood −∞, whatever it got right.
@@ -77,9 +77,8 @@ def _reference(run: Run, radius: float, ambiguity: Blocks) -> Reference:
     if truth is None:
         return Reference(radius, ambiguity)
     best = run.limited_plan(truth, ambiguity)
-    at_random = truth.available / np.maximum(truth.available.sum(axis=1, keepdims=True), 1)
     try:
-        random = run.evaluate(truth, at_random, ambiguity)
+        random = run.evaluate(truth, uniform_policy(truth), ambiguity)
         span = _unless_within(truth.sign * (best.value - random.value), 2 * (best.error_bound + random.error_bound))
     except (UnboundedError, SolverError):
         span = np.nan

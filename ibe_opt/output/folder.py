@@ -34,7 +34,7 @@ class Folder(ABC):
         self.path, self.record, self._inputs = record.parent, record, inputs
         # Whether a file of the user's that is in the way is renamed, rather than refused.
         self.sets_aside = False
-        # Results that only some runs write. An earlier run's leave with the rest of it.
+        # Results that only some runs write. Those of an earlier run are removed with its other results.
         self.optional: Collection[str] = ()
         self._lock, self._scratch, self._ready = (
             self.path / f".{record.name}.{role}" for role in ("lock", "unfinished", "ready")

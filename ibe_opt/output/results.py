@@ -23,9 +23,11 @@ class ResultsFolder(Folder):
     noun = "result"
     elsewhere = "Choose another `--out` folder"
 
-    def __init__(self, path: str | os.PathLike[str], command: str, inputs: Collection[Path] = ()) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], command: str, inputs: Collection[Path] = (), optional: Collection[str] = ()
+    ) -> None:
         super().__init__(Path(path, RECORD), inputs)
-        self.command = command
+        self.command, self.optional = command, optional
         # Names and hashes of results that the record does not list.
         self.also_ours: Collection[tuple[str, str]] = ()
 

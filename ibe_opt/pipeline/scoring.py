@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ibe_opt import planning
+from ibe_opt.arrays import Floats
 from ibe_opt.errors import InputError, SolverError
 from ibe_opt.mdp import MDP
 from ibe_opt.pipeline.run import Run
@@ -79,6 +80,11 @@ def score(run: Run, policy: Any) -> Score | None:
     return Score(value, optimum, regret, worst, best_worst, rollouts, tuple(notes), bool(run.ambiguity), outcomes, kept)
 
 
+def uniform_policy(mdp: MDP) -> Floats:
+    """(S, A): each state's actions with equal probability."""
+    return mdp.available / np.maximum(mdp.available.sum(axis=1, keepdims=True), 1)
+
+
 def carried_over(policy: Any, source: MDP, truth: MDP) -> tuple[Any, list[str]]:
     """The policy for a truth whose terminal states or actions may differ from the source's."""
     if np.array_equal(source.active, truth.active):
@@ -86,7 +92,7 @@ def carried_over(policy: Any, source: MDP, truth: MDP) -> tuple[Any, list[str]]:
     shares = as_probabilities(source, policy) * (source.active & truth.active).reshape(truth.available.shape)
     missing = np.where(truth.terminal, 0.0, 1 - shares.sum(axis=-1))
     missing[missing < 1e-9] = 0.0
-    shares += missing[..., None] * truth.available / np.maximum(truth.available.sum(axis=1, keepdims=True), 1)
+    shares += missing[..., None] * uniform_policy(truth)
     if not (states := np.flatnonzero(np.atleast_2d(missing).any(axis=0))).size:
         return shares, []
     return shares, [

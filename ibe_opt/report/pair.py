@@ -15,7 +15,7 @@ from ibe_opt.report.coverage import samples_by_pair
 from ibe_opt.report.decisions import pair_values, planned_rows
 from ibe_opt.report.figures import Excerpt, chance, number
 from ibe_opt.report.summary import baseline_name, describe_blocks, value_noun
-from ibe_opt.report.tables import actions_named, largest, named
+from ibe_opt.report.tables import action_names, largest, named
 
 _PROBABILITIES = ("source", "smoothed", "frequency", "estimate", "worst_case", "best_case", "truth")
 
@@ -118,7 +118,7 @@ class Explanation:
         mdp = self.solution.mdp
         shown = largest(np.where(self.actions == self.chosen, np.inf, mdp.sign * self.action_values), most)
         actions = self.actions[shown]
-        columns: dict[str, Any] = {"Action": actions_named(self.solution.case, actions)}
+        columns: dict[str, Any] = {"Action": named(action_names(self.solution.case), actions)}
         columns[f"{'relative ' * mdp.average}{value_noun(mdp)} if taken".capitalize()] = self.action_values[shown]
         if self.solution.estimate is not None:
             columns["Samples"] = self.samples[actions]

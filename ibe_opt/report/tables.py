@@ -13,7 +13,6 @@ from ibe_opt.case.model import Case
 from ibe_opt.decisions.following import rule_at
 from ibe_opt.decisions.schedule import likeliest
 from ibe_opt.mdp import MDP
-from ibe_opt.parts.labels import Labels
 from ibe_opt.pipeline import Assessment, Solution
 from ibe_opt.report.coverage import samples_by_pair
 from ibe_opt.report.decisions import Changes
@@ -25,7 +24,8 @@ if TYPE_CHECKING:
     from ibe_opt.estimation import Estimate
 
 
-def named(labels: Labels, indices: Ints) -> list[str]:
+def named(labels: Sequence[str], indices: Ints) -> list[str]:
+    """For a few of many labels, quicker than `Labels.take`."""
     return [labels[index] for index in indices]
 
 
@@ -33,10 +33,6 @@ def action_names(case: Case) -> list[str]:
     """Labels; in a grid world, whose labels are numbers, each with its symbol."""
     labels = list(case.source.actions)
     return labels if case.grid is None else list(map("{} {}".format, labels, case.grid.symbols))
-
-
-def actions_named(case: Case, actions: Ints) -> list[str]:
-    return rules_named(actions, 0, np.arange(len(actions)), action_names(case))
 
 
 def shown_values(result: Assessment, states: Ints) -> Any:

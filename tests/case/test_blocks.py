@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from ibe_opt import solve
-from ibe_opt.case import build_blocks, uses_oracle
 from ibe_opt.models import parameters
 from tests.data.helpers import MACHINE, load, noted, refusal, write
 
@@ -73,9 +72,6 @@ def test_an_oracle_reads_the_truth_and_adds_its_successors(tmp_path):
     case = load(tmp_path, case_with("total_variation: {radius: oracle}", "truth: t.csv"), t_csv=TRUTH)
     assert case.oracle and case.source.kernel.nnz == 6
     assert case.side_information[0].radius.ravel()[1:].tolist() == [0.25, 0, 1]
-    entries = [{"total_variation": {"radius": "oracle"}}]
-    assert uses_oracle(entries, case) and not uses_oracle([{"total_variation": {"radius": 1}}], case)
-    np.testing.assert_array_equal(build_blocks(entries, case)[0].radius, case.side_information[0].radius)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import pytest
 
 from ibe_opt import InputError, limits
-from ibe_opt.case import build_case, case_problems, load_document, with_overrides
-from tests.data.helpers import MACHINE, load, refusal, write
+from ibe_opt.case import build_case, load_document, with_overrides
+from tests.data.helpers import MACHINE, case_problems, load, refusal, write
 
 LAKE = "environment: frozenlake\ndiscount: 0.9\n"
 

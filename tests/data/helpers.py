@@ -59,3 +59,12 @@ def reward(mdp, state, action, next_state):
 
 def noted(case, *words):
     return sum(all(word in note for word in words) for note in case.notes)
+
+
+def case_problems(path):
+    """Every mistake in a case; none if it loads."""
+    try:
+        load_case(path)
+    except InputError as error:
+        return error.problems
+    return []

@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from ibe_opt.case import case_problems
-from tests.data.helpers import MACHINE, write
+from tests.data.helpers import MACHINE, case_problems, write
 
 TARGET = "source: model.csv\ntarget: {%s: t.csv}"
 
