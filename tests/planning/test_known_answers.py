@@ -51,6 +51,15 @@ def test_gymnasium_environments_without_discounting(name, value):
     assert ibe.plan(ibe.MDP.from_gymnasium(name, discount=1), tolerance=1e-8).value == pytest.approx(value, abs=1e-8)
 
 
+@pytest.mark.parametrize("radius", [0.32, 0.333])
+def test_a_walk_along_the_lakes_edge_arrives_however_long_nature_delays_it(radius):
+    """It never risks a hole, and each slip keeps a chance of at least 1/3 − radius."""
+    lake, ball = ibe.MDP.from_gymnasium("FrozenLake8x8-v1", discount=1), [ibe.TotalVariation(radius)]
+    plan = ibe.plan(lake, ball)
+    for worth in (plan, ibe.evaluate(lake, plan.policy, ball)):
+        assert abs(worth.value - 1) <= worth.error_bound < 1e-8
+
+
 def cycles(kernel, rewards, vertices):
     """Whether policy iteration that changes both players' choices at once revisits a choice without converging."""
     values, seen = np.zeros(len(rewards)), []

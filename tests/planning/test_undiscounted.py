@@ -152,5 +152,5 @@ def test_ages_spent_among_nearly_worthless_states_do_not_stop_the_proof():
     plan = ibe.plan(mdp, [ibe.TotalVariation(0.05)], tolerance=1e-6)
     assert np.abs(plan.values[:-1] - 1e-7).max() <= plan.error_bound <= 1e-7
     # Without a tolerance, an error as large as the value is no answer.
-    with pytest.raises(ibe.SolverError, match="cannot be proven"):
-        ibe.plan(mdp, [ibe.TotalVariation(0.05)])
+    plan = ibe.plan(mdp, [ibe.TotalVariation(0.05)])
+    assert np.abs(plan.values[:-1] - 1e-7).max() <= plan.error_bound <= 1e-13

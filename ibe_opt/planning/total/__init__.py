@@ -57,7 +57,7 @@ def solve_total(operator: Operator, accuracy: Accuracy) -> Solved:
         closest_yet and closest_yet.error_bound <= _LASTS_AGES * Size.of(nature.mdp, closest_yet.values).largest
     ):
         try:
-            return accuracy.check(solve_in_decimals(play))
+            return accuracy.check(solve_in_decimals(play, accuracy))
         except OutOfReach as failure:
             failures.append(failure)
     raise closest(failures or [too_long()])

@@ -2,7 +2,8 @@
 
 The values then dwarf the differences between neighbours, which decide everything. So they are kept as long decimals,
 and nature answers each state's own differences, with an error in proportion to those. Strategy iteration with a toll
-of a few such errors gives a floor, and with a bonus a ceiling. Neither exists if some loop pays nothing.
+of a few such errors gives a floor, and with a bonus a ceiling. A loop that pays nothing would collect the bonus for
+ever, and then the ceiling is the ordinary one, which needs no long decimals once the floor is known.
 """
 
 from decimal import Decimal, localcontext
@@ -11,17 +12,21 @@ from typing import Any
 import numpy as np
 
 from ibe_opt.arrays import Floats
+from ibe_opt.planning.accuracy import Accuracy
 from ibe_opt.planning.nature import ROUNDING
-from ibe_opt.planning.solution import Solved
+from ibe_opt.planning.solution import OutOfReach, Solved
+from ibe_opt.planning.total.game import Proof, Proposal
 from ibe_opt.planning.total.play import Play, too_long
 
 _MOST_STATES, _MOST_ENTRIES, _MOST_ROUNDS, _DIGITS = 150, 5_000, 300, 180
 # Each step ends the process with this chance, so that every policy has values. The proof does without it.
 _IMPATIENCE, _LARGEST = Decimal("1e-140"), 1e200
+# As a share of the rewards, the least that a pair is taken to pay, so that its toll outweighs the impatience.
+_LEAST = 1e-100
 _decimals: Any = np.frompyfunc(Decimal, 1, 1)
 
 
-def solve_in_decimals(play: Play) -> Solved:
+def solve_in_decimals(play: Play, accuracy: Accuracy) -> Solved:
     mdp = play.mdp
     if mdp.n_states > _MOST_STATES or mdp.kernel.nnz > _MOST_ENTRIES:
         raise too_long()
@@ -30,7 +35,10 @@ def solve_in_decimals(play: Play) -> Solved:
         iteration.bound(0)
         floor = iteration.bound(-1)
         policy = None if play.follower else play.policy(play.pairs[iteration.weights > 0])
-        ceiling = iteration.bound(1)
+        try:
+            ceiling = iteration.bound(1)
+        except OutOfReach:
+            ceiling = Proof(play, accuracy, Proposal(policy, floor)).above(floor)
     values = (floor + ceiling) / 2
     return Solved(values, float((ceiling - floor).max() / 2 + 4 * ROUNDING * np.abs(values).max()), policy)
 
@@ -75,7 +83,7 @@ class _Iteration:
 
     def _survey(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Nature's row for each pair, its reward, its advantage and the error of that."""
-        mdp, nature = self.mdp, self.play.nature
+        mdp, nature, scale = self.mdp, self.play.nature, self.play.nature.reward_scale
         rows = np.zeros((len(self.pairs), mdp.n_states))
         rewards, advantages, errors = np.empty((3, len(self.pairs)))
         for at, (pair, state) in enumerate(zip(self.pairs.tolist(), self.owners, strict=True)):
@@ -84,9 +92,13 @@ class _Iteration:
             nature.face(differences, 1.0)
             _, heads, chances = nature.rows(self.pairs[at : at + 1])
             np.add.at(rows[at], heads := heads.astype(np.intp), chances)
-            rewards[at] = chances @ np.where(chances > 0, mdp.rewards.at(np.full(len(heads), pair), heads), 0.0)
+            paid = mdp.rewards.at(np.full(len(heads), pair), heads)
+            rewards[at] = chances @ np.where(chances > 0, paid, 0.0)
             advantages[at], spread = rewards[at] + rows[at] @ differences, float(np.abs(differences[heads]).max())
+            # Only the pair's own rewards are rounded, and a wait of ages must not be charged for the others.
+            nature.reward_scale = float(np.clip(np.abs(paid).max(), _LEAST * scale, scale))
             errors[at] = nature.error(spread) + self.play.rounding * (spread + nature.reward_scale)
+            nature.reward_scale = scale
         return rows, rewards, advantages, errors
 
 

@@ -68,6 +68,13 @@ class Proof:
         except Imprecise:
             raise too_long() from None
 
+    def above(self, floor: Floats) -> Floats:
+        """A finite ceiling, for a floor that was proven in another way."""
+        with suppress(Cancelling):
+            if not self.helps and np.isfinite(ceiling := self._ceiling(floor)).all():
+                return ceiling
+        raise too_long()
+
     def _bound(self) -> Solved:
         floor, ceiling = self._together() if self.helps else self._opposed()
         gaps = _gaps(floor, ceiling)
