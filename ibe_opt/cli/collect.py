@@ -68,14 +68,12 @@ def _wanted(run: Run, samples: int) -> pd.DataFrame:
     from scipy.sparse import csr_array
 
     from ibe_opt.decisions import collect
-    from ibe_opt.decisions.limits import at_prices
 
     case, mdp = run.case, run.case.source
     if case.counts is None:
         run = replace(run, case=replace(case, counts=csr_array(mdp.kernel.shape)))
     assert run.estimate is not None
-    fit = at_prices(run.estimate, run.limited_plan(run.mdp).limits) if case.limits else run.estimate
-    counts = collect(fit, samples, case.seed, draws=case.draws, jobs=run.jobs)
+    counts = collect(run.estimate, samples, case.seed, limits=case.limits, draws=case.draws, jobs=run.jobs)
     states, actions = counts.nonzero()
     table = {"state": mdp.states.take(states), "action": mdp.actions.take(actions), "samples": counts[states, actions]}
     return pd.DataFrame(table).sort_values("samples", ascending=False, kind="stable")

@@ -10,13 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from ibe_opt import entries, limits, planning
+from ibe_opt import entries, planning
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.decisions.draws import Draws, check_fit, check_whole, default_draws, generator
 from ibe_opt.decisions.following import Follower
+from ibe_opt.decisions.limits import at_prices
 from ibe_opt.errors import InputError, SolverError, UnboundedError
 from ibe_opt.estimation import Estimate
+from ibe_opt.limits import MAX_SAMPLES, check_size
 from ibe_opt.mdp import MDP
+from ibe_opt.parts.limits import without_chances
+from ibe_opt.planning.solve import Limits, checked_limits
 
 # The share that is spread evenly, to find changes that the draws do not expect.
 _EVEN = 0.1
@@ -31,16 +35,20 @@ def collect(
     samples: int,
     seed: int | np.random.Generator = 0,
     *,
+    limits: Limits = None,
     draws: int | None = None,
     jobs: int | None = None,
 ) -> Ints:
     """(S, A): how many of `samples` new transitions to draw from each pair, so as to improve the decision most.
 
     The advice is best followed in rounds that each about double the log. `draws` is at most 40 by default.
+    `limits`, as for `decide`, charge their outcomes at the prices that they have in the estimate.
     """
     check_fit(fit)
     check_whole("samples", samples, 0)
-    limits.check_size("`samples`", samples, limits.MAX_SAMPLES, "Ask for fewer.")
+    check_size("`samples`", samples, MAX_SAMPLES, "Ask for fewer.")
+    if checked_limits(fit.mdp, limits):
+        fit = at_prices(fit, planning.plan(fit.mdp, limits=without_chances(limits), jobs=jobs).limits)
     mdp = fit.mdp
     if not mdp.active.any():
         raise InputError("Every state is terminal, so there is no pair to sample. Check `terminal`.")

@@ -34,6 +34,15 @@ def test_samples_go_to_the_side_of_the_choice_that_the_log_lacks():
     assert advice[0, 1] > 350
 
 
+def test_samples_go_to_the_choice_that_a_limit_leaves():
+    gambles = [[0, 0.5, 0.5], [0, 0.52, 0.48], [0, 0.5, 0.5]]
+    kernel, outcomes = [gambles, [[1, 0, 0]] * 3, [[1, 0, 0]] * 3], {"cost": [[0, 0, 1], [0] * 3, [0] * 3]}
+    source = ibe.MDP.from_arrays(kernel, [[0, 0, 9], [1] * 3, [0] * 3], outcomes=outcomes, discount=0.9, initial=0)
+    fit = ibe.estimate(source, None)
+    assert ibe.collect(fit, 900)[0, :2].sum() < 50
+    assert ibe.collect(fit, 900, limits={"cost": {"at_most": 1, "chance": 0.9}})[0, :2].sum() > 400
+
+
 def test_a_row_that_the_blocks_fix_gets_none():
     advice = ibe.collect(fork(blocks=[ibe.TotalVariation(0, where={"action": 0})]), 1200)
     assert advice[0, 0] == 0 and advice[0, 1] > 900
