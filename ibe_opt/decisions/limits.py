@@ -87,6 +87,7 @@ def tightened_plan(planner: Planner, draws: Draws) -> Plan:
         return plan
     measures = [plan.mdp.with_outcome(name) for name in wanted]
     bounds, best, tried = problem.bounds, None, []
+    divided: list[Floats] = []
     slopes, last = np.ones(len(bounds)), None
     for attempt in range(_MOST_ROUNDS):
         samples = dict(zip(wanted, in_draws(draws, [plan.policy], measures)[0], strict=True))
@@ -111,16 +112,19 @@ def tightened_plan(planner: Planner, draws: Draws) -> Plan:
         start = np.where(excess > 0, np.minimum(bounds, totals), bounds)
         before, last = bounds, (totals, excess)
         bounds = np.where((excess > 0) | (bounds < problem.bounds), np.minimum(start - steps, problem.bounds), bounds)
-        if (found := _towards(planner, before, bounds)) is None:
+        if (found := _towards(planner, before, bounds, divided)) is None:
             break
         plan, bounds = found
     if best is None:
-        raise _out_of_reach(planner, tried, draws.count)
+        raise _out_of_reach(planner, tried, draws.count, bool(divided))
     return best
 
 
-def _towards(planner: Planner, before: Floats, bounds: Floats) -> tuple[Plan, Floats] | None:
-    """The plan for `bounds`, or for the nearest that have one on the way from `before`. None if that is no move."""
+def _towards(planner: Planner, before: Floats, bounds: Floats, divided: list[Floats]) -> tuple[Plan, Floats] | None:
+    """The plan for `bounds`, or for the nearest that have one on the way from `before`. None if that is no move.
+
+    `divided` gets the bounds that are best kept by dividing the long run as no rule by state does.
+    """
     from ibe_opt.planning.limited import Unattainable
 
     problem = planner.problem
@@ -132,6 +136,7 @@ def _towards(planner: Planner, before: Floats, bounds: Floats) -> tuple[Plan, Fl
         except Unattainable as failure:
             bounds = np.where(np.arange(len(bounds)) == failure.row, failure.best, bounds)
         except InfeasibleError:
+            divided.append(bounds)
             bounds = (before + bounds) / 2
     return None
 
@@ -168,15 +173,22 @@ def _marked(plan: Plan, planner: Planner, bounds: Floats) -> Plan:
     return replace(plan, limits=limits)
 
 
-def _out_of_reach(planner: Planner, tried: list[tuple[dict[str, Limit], Floats]], count: int) -> InfeasibleError:
+def _out_of_reach(
+    planner: Planner, tried: list[tuple[dict[str, Limit], Floats]], count: int, divides: bool
+) -> InfeasibleError:
     """Describes the plan that came closest."""
+    from ibe_opt.planning.limited.recurrence import over_a_period
+
     problem = planner.problem
     judged, excess = min(tried, key=lambda each: (each[1] / problem.units).max())
     name, side = problem.rows[row := int((excess / problem.units).argmax())]
     chance = max(each[name].chance or 0.0 for each, _ in tried if len(each) == 1 or each is judged)
     needed = SIDES[side] * (problem.bounds[row] + excess[row])
+    tighter = " A tighter limit is best kept by treating some cases one way for ever and the rest another. "
     return InfeasibleError(
         f"No policy was found that keeps `{name}` {side.replace('_', ' ')} {judged[name].bounds[side]:.10g} with "
         f"chance {judged[name].required_chance}: at best it holds in {chance:.1%} of {count:,} draws, and the best "
         f"attainable with that chance is {needed:.8g}. Loosen `limits.{name}.{side}` beyond that, or lower `chance`."
+        + (tighter + over_a_period(problem))
+        * divides
     )

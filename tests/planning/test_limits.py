@@ -161,6 +161,18 @@ def test_a_long_run_that_no_rule_can_divide_is_refused(solver):
         ibe.plan(mdp, limits={"cost": {"at_most": 0.25}}, solver=solver)
 
 
+def test_a_refusal_counts_the_cases_that_end_and_names_a_period_that_has_a_plan():
+    def staying(**criterion):
+        kernel, paid = np.eye(2)[[[0, 1], [1, 1]]], [[1, 0], [0, 0]]
+        return ibe.MDP.from_arrays(kernel, paid, outcomes={"cost": paid}, initial=0, terminal=[1], **criterion)
+
+    with pytest.raises(
+        InfeasibleError, match=r"75.0% in terminal .* `horizon` to 50 and `limits.cost.at_most` to 12.5"
+    ):
+        ibe.plan(staying(average=True), limits={"cost": {"at_most": 0.25}})
+    assert ibe.plan(staying(discount=1, horizon=50), limits={"cost": {"at_most": 12.5}}).value == pytest.approx(12.5)
+
+
 @SOLVERS
 def test_the_long_run_is_divided_on_the_way_there_if_it_can_be(solver):
     mdp = two_places([[0, 1], [1, 0], [0, 1]], [[0, -5], [1, -5], [0, 0]], initial=2)

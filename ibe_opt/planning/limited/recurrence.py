@@ -18,6 +18,9 @@ from ibe_opt.planning.limited.problem import Problem
 from ibe_opt.planning.limited.visits import chain_visits
 from ibe_opt.planning.results import Plan
 
+# The horizon that a refusal suggests.
+_PERIOD = 50
+
 
 def classes_of(problem: Problem, shares: Floats) -> tuple[Ints, Ints]:
     """The states that have a share in (S, A), and the number of each one's recurrent class."""
@@ -61,13 +64,26 @@ def refusal(problem: Problem, shares: Floats, value: float) -> InfeasibleError:
         totals = {name: SIDES[side] * mean[number] for (name, side), mean in zip(problem.rows, means[1:], strict=True)}
         figures = " and ".join(f"`{name}` is {total + 0.0:.8g}" for name, total in totals.items())
         parts.append(f"{masses[number]:.1%} of cases for ever in {in_words(members, len(members), 3)}, where {figures}")
+    if (ended := 1 - masses.sum()) > 1e-6:
+        parts.append(f"{ended:.1%} in terminal states")
     division = (
         ", and ".join(parts) if len(parts) > 1 else "cases in sets of states that almost never lead to each other"
     )
     return InfeasibleError(
         f"Under `average`, the best mean within the `limits`, {mdp.sign * value:.6g}, keeps {division}. No rule by "
-        "state was found that divides them so. Use a `discount` or a `horizon`, or set a limit that needs no division"
-        f"{', such as one of those figures' * (len(parts) > 1)}."
+        f"state was found that divides them so. {over_a_period(problem)}"
+    )
+
+
+def over_a_period(problem: Problem) -> str:
+    """The settings under which the same means a step have a plan, since its rule may then change."""
+    totals = " and ".join(
+        f"`limits.{name}.{side}` to {SIDES[side] * bound * _PERIOD:.10g}"
+        for (name, side), bound in zip(problem.rows, problem.bounds, strict=True)
+    )
+    return (
+        f"A plan over a period can divide them. For the same mean over {_PERIOD} steps, set `discount` to 1, "
+        f"`horizon` to {_PERIOD} and {totals}."
     )
 
 
