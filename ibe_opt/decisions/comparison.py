@@ -85,7 +85,7 @@ def compare(
         models = Draws(models.fit, enough_draws(models.fit, None, stated), seed, keep=False)
     ledger = _Ledger(mdp, dict(_rates(mdp, discount_rate)), discount_first, stated, float(confidence))
     choosing = {"seed": seed, "draws": models.count if models else 0, "ambiguity": ambiguity, "limits": limits}
-    rules = {name: _checked(name, fit, policy, choosing) for name, policy in _by_name(policies).items()}
+    rules = {name: _checked(name, fit, policy, choosing | options) for name, policy in _by_name(policies).items()}
     samples = in_draws(models, list(rules.values()), ledger.measures) if models else [None] * len(rules)
     rows = []
     for (name, rule), sample in zip(rules.items(), samples, strict=True):

@@ -14,16 +14,20 @@ NO_BASELINE = "The source has no optimal policy to serve as `baseline`. Give the
 
 
 def policy_named(
-    fit: Estimate | MDP, policy: Any, *, seed: Any, draws: int, ambiguity: Any = (), limits: Any = None
+    fit: Estimate | MDP, policy: Any, *, seed: Any, draws: int, ambiguity: Any = (), limits: Any = None, **options: Any
 ) -> Any:
-    """Check a policy. `best` is `decide`'s, or with no `draws` `plan`'s; `baseline` is `decide`'s default one."""
+    """Check a policy. `best` is `decide`'s, or with no `draws` `plan`'s; `baseline` is `decide`'s default one.
+
+    The `options` are `plan`'s. Caution has no place in a plan that counts on the best case.
+    """
     mdp = fit if isinstance(fit, MDP) else fit.mdp
     if not isinstance(policy, str) or policy not in NAMES:
         return for_each_step(mdp, policy)
-    if policy == "best" and draws and isinstance(fit, Estimate):
-        policy = decide(fit, ambiguity, seed=seed, draws=draws, limits=limits)
+    nature = options.pop("nature", "worst")
+    if policy == "best" and draws and isinstance(fit, Estimate) and not (ambiguity and nature == "best"):
+        policy = decide(fit, ambiguity, seed=seed, draws=draws, limits=limits, **options)
     elif policy == "best" or isinstance(fit, MDP):
-        policy = planning.plan(mdp, ambiguity if policy == "best" else (), limits=limits)
-    elif (policy := baseline_policy(fit, None, {}, limits)) is None:
+        policy = planning.plan(mdp, ambiguity if policy == "best" else (), limits=limits, nature=nature, **options)
+    elif (policy := baseline_policy(fit, None, options, limits)) is None:
         raise InputError(NO_BASELINE)
     return for_each_step(mdp, policy)

@@ -181,3 +181,11 @@ def test_ambiguity_adds_the_worst_case():
 def test_mistakes_are_explained(given, message):
     with pytest.raises(ibe.InputError, match=message):
         ibe.compare(with_outcomes("discounted")[0], **given)
+
+
+def test_best_is_planned_for_the_case_of_nature_that_it_is_valued_in():
+    kernel = [[[0, 0.5, 0.5], [0, 0, 1]], *[[[0, 0, 1]] * 2] * 2]
+    mdp = ibe.MDP.from_arrays(kernel, [[0, 0.5], [1, 1], [0, 0]], discount=1, terminal=[2], initial=0)
+    for model in (mdp, ibe.estimate(mdp, None)):
+        found = ibe.compare(model, ["best"], ambiguity=[ibe.TotalVariation(0.2)], nature="best")
+        assert found["best"].robust_value == pytest.approx(0.7)
