@@ -81,11 +81,17 @@ def test_value_aware_side_information_measures_by_the_bias():
     [
         ("discount: 0.9", "`average` cannot stand beside `discount`"),
         ("horizon: 5", "`horizon` cannot stand beside `average`"),
-        ("confidence: 0.9", "is not available under `average`"),
+        ("confidence: 0.9\nmethod: mle", "is not available under `average`"),
     ],
 )
 def test_what_needs_a_total_is_refused(run, extra, expected):
     assert expected in run(LOGGED + extra, "solve", fails=True)
+
+
+def test_under_average_confidence_sets_the_intervals_level_and_certifies_nothing(run):
+    usual, narrow = (run(LOGGED, "solve", "--json", *level) for level in ([], ["--confidence", "0.5"]))
+    assert narrow["expected"]["interval"][0] > usual["expected"]["interval"][0]
+    assert narrow.get("certificate") is None and "there is no certificate under `average`" in narrow["notes"][-1]
 
 
 def test_the_certificate_episodes_and_the_papers_bounds_need_a_total():

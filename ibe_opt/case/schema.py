@@ -347,7 +347,6 @@ def conflicts(given: Mapping[str, Any]) -> list[tuple[str, str]]:
             ("discount", "discount_rate", "Keep one."),
             ("discount", "average", "Keep one."),
             ("discount_rate", "average", "Keep one."),
-            ("average", "confidence", "Its certificate is not available under `average`. Remove one of the two."),
             ("average", "horizon", "The long-run mean is that of an endless future; keep one."),
         )
         if {key, other} <= keys
@@ -358,6 +357,10 @@ def conflicts(given: Mapping[str, Any]) -> list[tuple[str, str]]:
             for key in ("caution", "draws")
             if given.get(key)
         ]
+    has_draws = "target" in keys and given.get("method") != "mle" and given.get("draws") != 0
+    if {"average", "confidence"} <= keys and not has_draws:
+        reason = "Its certificate is not available under `average`, and the case has no draws to give intervals."
+        found.append(("confidence", f"`confidence` has no use here. {reason} Remove it."))
     if given.get("limits") and given.get("ambiguity"):
         found.append(("limits", "`limits` cannot stand beside `ambiguity`. To hedge a limit, give it a `chance`."))
     if "outcomes" not in keys:

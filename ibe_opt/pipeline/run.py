@@ -212,7 +212,9 @@ class Run:
             notes.append("`caution` is not used under `nature: best`.")
         if case.limits and case.caution:
             notes.append("`caution` is not used under `limits`. To be surer of a limit, give it a `chance`.")
-        if case.limits and case.confidence is not None:
+        if case.source.average and case.confidence is not None:
+            notes.append("`confidence` sets only the intervals' level: there is no certificate under `average`.")
+        elif case.limits and case.confidence is not None:
             notes.append("The certificate bounds the objective, and does not say that the `limits` are kept.")
         if case.ambiguity and case.source.outcomes:
             notes.append("The outcomes are those in the estimate, not in the worst or best case of the `ambiguity`.")
@@ -247,9 +249,9 @@ class Run:
         return self.evaluate(replace(plan.mdp, horizon=horizon - 1), plan.policy[1:], self.ambiguity).values
 
     def certificate(self, policy: Any, *, policy_from_log: bool = True) -> Certificate | None:
-        """None without `confidence`."""
+        """None without `confidence`, or where that has only the intervals to serve."""
         case = self.case
-        if case.confidence is None:
+        if case.confidence is None or (case.source.average and self.has_draws):
             return None
         from ibe_opt.theory.certificate import lower_bound
 
