@@ -1,11 +1,12 @@
 """A block that describes itself, so that it takes `radius: oracle`, and is tested and certified without a program."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyomo.environ as pyo
 
 import ibe_opt as ibe
+from ibe_opt.models.parameters import bound_on
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +15,10 @@ class EntryBand(ibe.SideInformation):
 
     radius: ibe.PerPair
     is_positional = holds_center = True
+
+    def bind(self, mdp: ibe.MDP, optimal_values: object) -> "EntryBand":
+        # `enclosure` reads the radii by position, and a frame's order need not be the model's.
+        return replace(self, radius=bound_on(mdp, "radius", self.radius))
 
     def build(self, block: pyo.Block, q: pyo.Var, row: ibe.Row) -> None:
         center, radius = dict(zip(q, row.probabilities, strict=True)), row.at(self.radius)

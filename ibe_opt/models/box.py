@@ -9,7 +9,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Floats
 from ibe_opt.errors import InfeasibleError
 from ibe_opt.mdp import MDP
-from ibe_opt.models.parameters import Listed, by_entry, by_pair, caps, is_by_pair
+from ibe_opt.models.parameters import Listed, by_entry, by_pair, caps, in_order, is_by_pair
 from ibe_opt.models.side_information import Blocks, SideInformation
 
 _ROUNDING = 1e-9
@@ -99,7 +99,7 @@ def unstored_mass(mdp: MDP, blocks: Blocks, smoothing: float = 0.0) -> Floats:
 
 def _over_unstored(mdp: MDP, bound: Any, operation: np.ufunc) -> Floats:
     """The sum or the maximum of a bound by transition, over the states that each row does not store."""
-    kernel = mdp.kernel
+    kernel, bound = mdp.kernel, in_order(bound, mdp)
     if is_by_pair(bound, mdp):
         named, elsewhere = csr_array(kernel.shape), by_pair(bound, mdp)
     elif isinstance(bound, Listed):

@@ -120,18 +120,27 @@ def check_shape(name: str, value: Any, mdp: MDP, *, by_transition: bool = False)
         )
 
 
+def in_order(value: Any, mdp: MDP) -> Any:
+    """A user's own block may hold a frame, which is read by its labels, or a sparse array, which is `Listed`."""
+    return (
+        Listed(entries.as_matrix("a sparse array", value))
+        if sparse.issparse(value)
+        else labelled.by_pair("a frame", value, mdp)
+    )
+
+
 def is_by_pair(value: Any, mdp: MDP) -> bool:
     return not isinstance(value, Listed) and np.shape(value) in ((), (mdp.n_states, mdp.n_actions))
 
 
 def by_pair(value: Any, mdp: MDP) -> Floats:
     """(S·A,): a number or an (S, A) array, for each pair."""
-    return np.broadcast_to(value, (mdp.n_states, mdp.n_actions)).astype(np.float64).ravel()
+    return np.broadcast_to(in_order(value, mdp), (mdp.n_states, mdp.n_actions)).astype(np.float64).ravel()
 
 
 def by_entry(value: Any, mdp: MDP) -> Floats:
     """Any bound, for each entry of the kernel. The result may be a read-only view."""
-    kernel = mdp.kernel
+    kernel, value = mdp.kernel, in_order(value, mdp)
     if isinstance(value, Listed):
         return entries.values_on(kernel, value.matrix, value.elsewhere)
     if np.ndim(value) == 0:

@@ -15,7 +15,7 @@ from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP
 from ibe_opt.models import labelled
-from ibe_opt.models.parameters import Listed, is_by_pair
+from ibe_opt.models.parameters import Listed, in_order, is_by_pair
 from ibe_opt.parts.labels import Labels
 
 
@@ -32,7 +32,7 @@ class Row:
     shared_components
         What the pairs of one group share; None for a block without `groups`.
     frames
-        Pandas parameters by their id, each with its array in the model's order.
+        Pandas and sparse parameters by their id, each with the form in which it is read.
     """
 
     mdp: MDP
@@ -142,11 +142,11 @@ class Row:
         return self.shared_components[key]
 
     def _in_order(self, parameter: Any) -> Any:
-        if labelled.is_labelled(parameter):
-            if id(parameter) not in self.frames:
-                self.frames[id(parameter)] = parameter, labelled.by_pair("a frame", parameter, self.mdp)
-            return self.frames[id(parameter)][1]
-        return Listed(parameter.tocsr()) if sparse.issparse(parameter) else parameter
+        if not (labelled.is_labelled(parameter) or sparse.issparse(parameter)):
+            return parameter
+        if id(parameter) not in self.frames:
+            self.frames[id(parameter)] = parameter, in_order(parameter, self.mdp)
+        return self.frames[id(parameter)][1]
 
     def _by_state(self, values: Floats) -> Floats:
         dense = np.zeros(self.mdp.n_states)

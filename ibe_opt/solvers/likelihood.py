@@ -53,12 +53,16 @@ class Likelihood:
         return (self.weights if self.counts is None else self.counts)[places] > 0
 
 
-def impossible_data(mdp: MDP, entry: int, names: str, blocks: Blocks = ()) -> ImpossibleDataError:
+def impossible_data(
+    mdp: MDP, entry: int, names: str, blocks: Blocks = (), *, is_linked: bool = False
+) -> ImpossibleDataError:
     """The error for an observed entry of the kernel to which the blocks `names` allow no mass."""
     # Smoothing lifts the center's zeros, which changes nothing for a block that forbids the move outright.
     lifted = mdp.with_kernel(entries.with_data(mdp.kernel, mdp.kernel.data + 1e-3))
     is_outright = any((upper := block_bounds(lifted, block)[1]) is not None and upper[entry] == 0 for block in blocks)
     advice = "Loosen the bound." if mdp.kernel.data[entry] or is_outright else "Set `smoothing`, or loosen the bound."
+    if is_linked and not entries.is_full(mdp.kernel):
+        advice = "A linked pair may need that next state too: set `support: all`, or loosen the bound."
     return ImpossibleDataError(
         f"{mdp.describe(entries.row_of(mdp.kernel, entry))}: next state {mdp.states[mdp.kernel.indices[entry]]} "
         f"was observed, but {names} gives it probability 0. {advice} If such moves are errors in the log, "

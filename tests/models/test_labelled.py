@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
+from scipy import sparse
 
 import ibe_opt as ibe
 from ibe_opt.models import blocks as built_in
+from models.entry_band import EntryBand
 from tests.models.helpers import Custom
 
 STATES, ACTIONS = ["new", "worn", "old", "broken"], ["run", "fix"]
@@ -110,3 +112,31 @@ def test_a_model_from_a_table_takes_radii_in_the_users_own_order():
     radii = pd.DataFrame({"run": {"new": 0.1, "worn": 0.5, "broken": 0.5}})
     fit = ibe.estimate(source, log, [ibe.TotalVariation(radii)], method="mle")
     assert fit.moved[source.states.index("new"), 0] == pytest.approx(0.1)
+
+
+class Described(ibe.SideInformation):
+    """Its enclosure holds its parameters as they were given."""
+
+    def __init__(self, **known):
+        super().__init__()
+        self._store(known=known)
+
+    def build(self, block, q, row):
+        raise AssertionError("An exact enclosure needs no program.")
+
+    def enclosure(self, center):
+        return ibe.Enclosure(**self.known, is_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("given", "plain"),
+    [
+        (EntryBand(BY_PAIR.iloc[::-1, ::-1]), EntryBand(BY_PAIR.to_numpy())),
+        (Described(radius=BY_PAIR.iloc[::-1, ::-1]), ibe.TotalVariation(BY_PAIR.to_numpy())),
+        (Described(upper=1.2 * BY_MOVE.iloc[::-1, ::-1]), ibe.Interval(upper=1.2 * ROWS)),
+        (Described(upper=sparse.coo_array(1.2 * BY_MOVE.to_numpy())), ibe.Interval(upper=1.2 * ROWS)),
+    ],
+)
+def test_a_certificate_reads_a_users_enclosure_by_its_labels(given, plain):
+    found, expected = (ibe.lower_bound(SOURCE, 10 * ROWS, [0] * 4, [block]).values for block in (given, plain))
+    assert found == pytest.approx(expected)

@@ -79,3 +79,12 @@ def test_monotone_is_contradicted_only_by_a_log_that_is_out_of_order():
 def test_monotone_is_no_ambiguity_set():
     with pytest.raises(ibe.InputError, match=r"monotone in `ambiguity` .* pairs"):
         ibe.plan(stages(), [ibe.Monotone(STAGES)])
+
+
+def test_a_jump_that_a_later_state_does_not_list_asks_for_every_successor():
+    rows = np.array([[0.8, 0.2, 0], [0, 1, 0], [0, 0, 1]])[:, None]
+    source, counts = ibe.MDP.from_arrays(rows, np.ones((3, 1)), discount=0.9), [[[8, 1, 1]], [[0, 0, 0]], [[0, 0, 1]]]
+    with pytest.raises(ibe.ImpossibleDataError, match="support: all"):
+        ibe.estimate(source, counts, [ibe.Monotone([0, 1, 2])], method="mle")
+    fit = ibe.estimate(source, counts, [ibe.Monotone([0, 1, 2])], method="mle", support="all")
+    assert fit.mdp.kernel.toarray()[:2, 2] == pytest.approx([0.1, 0.1], abs=1e-4)

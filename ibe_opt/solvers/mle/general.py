@@ -23,8 +23,8 @@ from ibe_opt.solvers.mle.unit import UnitProblem
 
 # On the log-likelihood per sample of one pair: what the engine aims for, and the proven gap that is accepted.
 _TOLERANCE, _ACCEPTED = 1e-11, 1e-9
-# What is still far below any log's noise, and stands where Ipopt is missing or does no better.
-_USABLE = 1e-5
+# Where Ipopt is missing or does no better: the most gap a sample, and over all of a pair's samples.
+_LAST_RESORT, _LAST_RESORT_TOTAL = 1e-6, 1e-2
 # Numbers in the solutions that are held at once.
 _HELD = 2_000_000
 
@@ -122,7 +122,8 @@ class GeneralSolver:
             self.by_ipopt(left)
         except (MissingExtraError, SolverError) as error:
             pairs = np.concatenate([piece.pairs.ravel() for piece in left])
-            if not len(pairs := pairs[self._gaps[pairs] > _USABLE]):
+            allowed = np.minimum(_LAST_RESORT, _LAST_RESORT_TOTAL / self.problem.samples[pairs].clip(1))
+            if not len(pairs := pairs[self._gaps[pairs] > allowed]):
                 return
             if isinstance(error, SolverError):
                 raise

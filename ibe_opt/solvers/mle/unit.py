@@ -95,7 +95,8 @@ class UnitProblem:
 
     def _impossible(self, column: int) -> ImpossibleDataError:
         names, owners = block_names(self.problem.blocks), np.unique(self.piece.batch.owners)
-        return impossible_data(self.problem.mdp, self.entries[column], " with ".join(names[at] for at in owners[1:]))
+        stated = " with ".join(names[at] for at in owners[1:])
+        return impossible_data(self.problem.mdp, self.entries[column], stated, is_linked=len(self.pairs) > 1)
 
     def _reduce(self, program: Program) -> None:
         if (reduced := presolve.presolved(program)) is None:

@@ -1,6 +1,7 @@
 """The general engine on rows and sets that are hard for an interior point, without Ipopt to fall back on."""
 
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pyomo.environ as pyo
@@ -191,3 +192,18 @@ def test_a_set_that_may_not_be_convex_is_refused_by_name(rule):
 
     with pytest.raises(ibe.InputError, match=r"State 0, action 0: custom\.shape does not show that its set is convex"):
         ibe.plan(transfer("plain")[0], [ibe.TotalVariation(0.5), Custom(recipe)], solver="fast")
+
+
+@pytest.mark.parametrize(("gap", "samples", "is_refused"), [(5e-7, 100, False), (5e-7, 10**6, True), (5e-6, 100, True)])
+def test_an_unfinished_estimate_stands_only_if_the_log_could_not_tell(gap, samples, is_refused, monkeypatch):
+    minimise = engine.minimise
+
+    def unfinished(*arguments, **options):
+        x, gaps = minimise(*arguments, **options)
+        return x, gaps + gap
+
+    monkeypatch.setattr(engine, "minimise", unfinished)
+    source = ibe.MDP.from_arrays(np.full((2, 1, 2), 0.5), np.ones((2, 1)), discount=0.9)
+    with pytest.raises(ibe.MissingExtraError, match="did not converge") if is_refused else nullcontext():
+        fit = ibe.estimate(source, np.tile([samples, 0], (2, 1, 1)), [ibe.ChiSquare(0.04)], method="mle", jobs=1)
+        assert fit.mdp.kernel.toarray()[0] == pytest.approx([0.6, 0.4])
