@@ -387,6 +387,11 @@ class MDP(Displayed):
                     pair,
                 )
 
+    def discounted_steps(self, steps: float | None = None) -> float:
+        """1 + γ + γ² + …, over so many `steps`: by default to the horizon, or for ever."""
+        steps = (self.horizon or np.inf) if steps is None else steps
+        return steps if self.discount == 1 else (1 - self.discount**steps) / (1 - self.discount)
+
     def refuse_average(self, feature: str) -> None:
         """Stop a feature that is defined only for totals."""
         if self.average:

@@ -1,10 +1,11 @@
-"""Policies as users give them."""
+"""Policies as users give them, and as arrays once they are checked."""
 
 import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
@@ -21,10 +22,7 @@ def as_probabilities(mdp: MDP, policy: Any) -> Floats:
 
     The row of a terminal state puts all its weight on one valid index.
     """
-    checked = checked_policy(mdp, policy)
-    if checked.dtype.kind == "f":
-        return checked
-    return (checked[..., None] == np.arange(mdp.n_actions)).astype(np.float64)
+    return shares(checked_policy(mdp, policy), mdp.n_actions)
 
 
 def checked_policy(mdp: MDP, policy: Any) -> Any:
@@ -48,9 +46,42 @@ def checked_policy(mdp: MDP, policy: Any) -> Any:
     )
 
 
+def is_random(policy: Any) -> bool:
+    """Whether a checked policy holds probabilities, and not indices."""
+    return bool(policy.dtype.kind == "f")
+
+
+def has_steps(policy: Any) -> bool:
+    """Whether its first axis is the step."""
+    return bool(policy.ndim == 2 + is_random(policy))
+
+
+def rule_at(policy: Any, step: int) -> Any:
+    """(S,) indices or (S, A) probabilities."""
+    return policy[step] if has_steps(policy) else policy
+
+
+def shares(rule: Any, n_actions: int) -> Floats:
+    """A rule, or a checked policy, as probabilities."""
+    return rule if is_random(rule) else 1.0 * (rule[..., None] == np.arange(n_actions))
+
+
+def chosen(rule: Any, by_pair: Floats) -> Floats:
+    """(S,): the rule's mean of an (S, A) table."""
+    if is_random(rule):
+        return np.asarray((rule * np.where(rule > 0, by_pair, 0.0)).sum(axis=1))
+    return by_pair[np.arange(len(rule)), rule]
+
+
+def chain_of(rule: Floats, kernel: csr_array) -> csr_array:
+    """(S, S): the Markov chain that (S, A) probabilities make of a kernel."""
+    pairs = np.arange(rule.size + 1)
+    return csr_array((rule.ravel(), pairs[:-1], pairs[:: rule.shape[1]])) @ kernel
+
+
 def pairs_used(mdp: MDP, checked: Any) -> Bools:
     """(S·A,): the active pairs that a checked policy may take, at any step."""
-    if checked.dtype.kind == "f":
+    if is_random(checked):
         return (checked.reshape(-1, len(mdp.active)) > 0).any(axis=0) & mdp.active
     used = np.zeros(mdp.available.shape, dtype=bool)
     used[np.arange(mdp.n_states), checked] = True

@@ -8,8 +8,9 @@ from ibe_opt.arrays import Floats
 from ibe_opt.decisions import intervals
 from ibe_opt.decisions.baseline import differences
 from ibe_opt.decisions.draws import Draws
-from ibe_opt.decisions.following import Follower, chosen, rule_at
+from ibe_opt.decisions.following import Follower
 from ibe_opt.decisions.valuation import Watcher, difference, in_draws
+from ibe_opt.policy import chosen, rule_at
 
 # Two actions' values in one backup that are within this share of each other differ by rounding.
 _ROUNDING = 1e-12

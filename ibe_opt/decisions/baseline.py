@@ -7,12 +7,11 @@ import numpy as np
 
 from ibe_opt import planning
 from ibe_opt.arrays import Bools
-from ibe_opt.decisions.following import is_random, shares
 from ibe_opt.errors import InputError, UnboundedError
 from ibe_opt.estimation import Estimate
 from ibe_opt.mdp import MDP
 from ibe_opt.parts.limits import without_chances
-from ibe_opt.policy import checked_policy
+from ibe_opt.policy import checked_policy, has_steps, is_random, shares
 
 
 def baseline_policy(fit: Estimate, baseline: Any, options: dict[str, Any], limits: Any = None) -> Any:
@@ -37,7 +36,7 @@ def baseline_policy(fit: Estimate, baseline: Any, options: dict[str, Any], limit
 def for_each_step(mdp: MDP, policy: Any) -> Any:
     """Check a policy, and with a horizon give it a rule for each step."""
     policy = simplest(checked_policy(mdp, policy))
-    if mdp.horizon is not None and policy.ndim == 1 + is_random(policy):
+    if mdp.horizon is not None and not has_steps(policy):
         return np.broadcast_to(policy, (mdp.horizon, *policy.shape))
     return policy
 

@@ -11,14 +11,14 @@ import numpy as np
 
 from ibe_opt import entries, planning
 from ibe_opt.arrays import Bools, Floats
-from ibe_opt.decisions.following import bounded, chosen, is_random, rule_at, shares
+from ibe_opt.decisions.following import bounded
 from ibe_opt.errors import SolverError, UnboundedError
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.parts.rewards import Rewards
 from ibe_opt.planning.ambiguity import choose_nature
 from ibe_opt.planning.nature import Nature, StateNature
-from ibe_opt.policy import idle_actions
+from ibe_opt.policy import chosen, idle_actions, is_random, rule_at, shares
 
 # Action values within this share of each other tie, and a tie goes to the baseline.
 _TIE = 1e-10

@@ -8,14 +8,14 @@
 """
 
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ibe_opt import planning
-from ibe_opt.decisions import chains, intervals
+from ibe_opt.decisions import intervals
 from ibe_opt.decisions.advantages import Advantages, Paired
 from ibe_opt.decisions.baseline import baseline_policy, differences, for_each_step, simplest
 from ibe_opt.decisions.caution import cautious_policy
@@ -28,7 +28,9 @@ from ibe_opt.errors import InputError, UnboundedError, check_confidence
 from ibe_opt.estimation import Estimate
 from ibe_opt.mdp import Support
 from ibe_opt.models.side_information import Blocks
+from ibe_opt.planning import chains
 from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, Solvers, checked_ambiguity
+from ibe_opt.planning.results import as_plan
 from ibe_opt.planning.solve import Limits, checked_limits, limited_planner
 
 DEFAULT_CAUTION = 0.25
@@ -113,46 +115,41 @@ def appraise(
     draws: int | None,
 ) -> Decision:
     """What `decide` says of its own policy, for one that is given with its `worth` in the estimate."""
-    plan = _as_plan(for_each_step(fit.mdp, policy), worth)
+    plan = as_plan(for_each_step(fit.mdp, policy), worth)
     models = Draws(fit, draws or enough_draws(fit, None, worth.limits), seed)
     advantages = Advantages(models, baseline_policy(fit, baseline, {}))
     return _assessed(plan, advantages.paired(plan.policy), advantages, 0.0, confidence)
 
 
 def _with_caution(
-    boldest: planning.Plan, advantages: Advantages, caution: float, blocks: Blocks, options: dict[str, Any]
+    optimal: planning.Plan, advantages: Advantages, caution: float, blocks: Blocks, options: dict[str, Any]
 ) -> tuple[planning.Plan, Paired]:
     """The plan whose changes are charged; the plain one if that gives up a clear gain; the baseline if it is unsure."""
 
     def planned(policy: Any) -> planning.Plan:
-        if np.array_equal(policy, boldest.policy):
-            return boldest
-        plan = _as_plan(policy, planning.evaluate(mdp, policy, blocks, **options))
-        return replace(plan, notes=boldest.notes, immovable=boldest.immovable)
+        if np.array_equal(policy, optimal.policy):
+            return optimal
+        plan = as_plan(policy, planning.evaluate(mdp, policy, blocks, **options))
+        return replace(plan, notes=optimal.notes, immovable=optimal.immovable)
 
-    mdp, baseline = boldest.mdp, advantages.baseline
-    downside, bold = advantages.downside(), advantages.paired(boldest.policy)
-    is_clear = intervals.score(bold.gains) > _CLEAR * caution
+    mdp, baseline = optimal.mdp, advantages.baseline
+    downside, uncharged = advantages.downside(), advantages.paired(optimal.policy)
+    is_clear = intervals.score(uncharged.gains) > _CLEAR * caution
     if is_clear and mdp.n_states > chains.LARGE:
         # Over so many states the charges always give up part of a clear gain, and finding that out doubles the time.
-        return boldest, bold
-    sizes = np.abs(np.append(boldest.relative_values, mdp.expected_rewards))
+        return optimal, uncharged
+    sizes = np.abs(np.append(optimal.relative_values, mdp.expected_rewards))
     charges = np.minimum(caution * downside, _HIGHEST_CHARGE * sizes.max(where=np.isfinite(sizes), initial=0.0))
     plan = planned(simplest(cautious_policy(mdp, blocks, baseline, charges, options)))
-    if is_clear and mdp.sign * (boldest.value - plan.value) > _LITTLE * intervals.center(bold.gains):
-        return boldest, bold
-    paired = bold if plan is boldest else advantages.paired(plan.policy)
-    if is_clear and intervals.score(difference(bold.values, paired.values)) > _CLEAR * caution:
-        return boldest, bold
+    if is_clear and mdp.sign * (optimal.value - plan.value) > _LITTLE * intervals.center(uncharged.gains):
+        return optimal, uncharged
+    paired = uncharged if plan is optimal else advantages.paired(plan.policy)
+    if is_clear and intervals.score(difference(uncharged.values, paired.values)) > _CLEAR * caution:
+        return optimal, uncharged
     # A hedge is chosen for its worst case, and need not gain on average.
     if blocks or not paired.gains.any() or intervals.score(paired.gains) > _WORTHWHILE * caution:
         return plan, paired
     return planned(baseline), advantages.paired(baseline)
-
-
-def _as_plan(policy: Any, worth: planning.Evaluation | planning.Plan) -> planning.Plan:
-    shared = fields(planning.Evaluation)
-    return planning.Plan(policy=policy, **{field.name: getattr(worth, field.name) for field in shared})
 
 
 def _assessed(

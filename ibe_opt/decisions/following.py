@@ -13,35 +13,14 @@ from scipy.sparse import csr_array
 
 from ibe_opt import entries, planning
 from ibe_opt.arrays import Floats
-from ibe_opt.decisions import chains
 from ibe_opt.errors import SolverError
 from ibe_opt.mdp import MDP
 from ibe_opt.parts.rewards import Rewards
-from ibe_opt.policy import pairs_used
+from ibe_opt.planning import chains
+from ibe_opt.policy import chosen, has_steps, is_random, pairs_used, rule_at
 
 # Under `average`: the error allowed, as a share of the rewards, and the rarest move that is kept if that fails.
 _LONG_RUN_ERROR, _RAREST = 1e-7, 1e-8
-
-
-def is_random(policy: Any) -> bool:
-    return bool(policy.dtype.kind == "f")
-
-
-def rule_at(policy: Any, step: int) -> Any:
-    """(S,) indices or (S, A) probabilities."""
-    return policy[step] if policy.ndim == 2 + is_random(policy) else policy
-
-
-def chosen(rule: Any, by_pair: Floats) -> Floats:
-    """(S,): the rule's mean of an (S, A) table."""
-    if is_random(rule):
-        return np.asarray((rule * np.where(rule > 0, by_pair, 0.0)).sum(axis=1))
-    return by_pair[np.arange(len(rule)), rule]
-
-
-def shares(rule: Any, n_actions: int) -> Floats:
-    """(S, A): the rule as probabilities."""
-    return rule if is_random(rule) else 1.0 * (rule[..., None] == np.arange(n_actions))
 
 
 def bounded(values: Floats, rewards: Floats) -> Floats:
@@ -106,7 +85,9 @@ class Follower:
         mdp = self.mdp
         visits = np.zeros(len(mdp.active))
         if mdp.horizon is None:
-            by_state = chains.visits(self._chain(model.kernel), mdp.initial, mdp.discount)
+            by_state = chains.visits(
+                self._chain(model.kernel), mdp.initial, min(mdp.discount, chains.ROUGHLY_ONE), 1e-4
+            )
             visits[self.pairs] = by_state[self._states] * self._weights
             return visits
         for step, (taken, _) in enumerate(self.flows(model, mdp.horizon)):
@@ -117,7 +98,7 @@ class Follower:
         """From `initial`, by step: the share that takes each of `pairs`, and (S,) that in each state afterwards."""
         present, arrivals, ended = self.mdp.initial, model.kernel[self.pairs].T, np.flatnonzero(self.mdp.terminal)
         # A rule that is the same at every step is stored once.
-        varies = self.policy.ndim == 2 + is_random(self.policy) and self.policy.strides[0]
+        varies = has_steps(self.policy) and self.policy.strides[0]
         for step in range(steps):
             taken = present[self._states] * (self._weights_at(step) if varies else self._weights)
             before, present = present, arrivals @ taken

@@ -94,8 +94,6 @@ def _probit(gains: Floats) -> float:
 
 def attainable(mdp: MDP) -> Interval:
     """Values, in rewards, that no policy exceeds under any probabilities for the model's transitions."""
-    steps = mdp.horizon or np.inf
-    future = steps if mdp.discount == 1 else (1 - mdp.discount**steps) / (1 - mdp.discount)
     if not mdp.active.any():
         return Interval(0.0, 0.0)
     if mdp.average:
@@ -110,7 +108,7 @@ def attainable(mdp: MDP) -> Interval:
 
     def most(sign: float) -> float:
         each = (sign * going_on).max(initial=least)
-        return float((future * each if each else 0.0) + (sign * last).max(initial=0.0))
+        return float((mdp.discounted_steps() * each if each else 0.0) + (sign * last).max(initial=0.0))
 
     return Interval(-most(-1.0), most(1.0))
 

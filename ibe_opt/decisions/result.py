@@ -13,6 +13,7 @@ from ibe_opt.decisions.draws import Draws
 from ibe_opt.decisions.intervals import Interval, transition_intervals
 from ibe_opt.display import Displayed
 from ibe_opt.planning import Limit, Plan, Total
+from ibe_opt.planning.results import policy_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,8 +95,6 @@ class Decision(Displayed):
 
     def to_frame(self) -> pd.DataFrame:
         """The plan's table, with `chance_better`."""
-        from ibe_opt.decisions.tables import policy_frame
-
         return policy_frame(self.plan, chance_better=self.chance_better_by_step)
 
     def draws_frame(self) -> pd.DataFrame:

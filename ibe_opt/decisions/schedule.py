@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ibe_opt.arrays import Ints
-from ibe_opt.decisions.following import is_random
+from ibe_opt.policy import is_random
 
 
 def likeliest(policy: Any) -> Ints:

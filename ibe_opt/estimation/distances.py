@@ -30,11 +30,7 @@ def side_by_side(first: MDP, second: MDP) -> tuple[MDP, Floats]:
     if first.kernel.shape != second.kernel.shape:
         raise InputError(f"Cannot compare {first} with {second}. Give them the same states and actions.")
     compared = first.active & second.active
-    own = second.kernel
-    if not compared.all():
-        kept = entries.spread(own, compared)
-        indptr = np.concatenate([[0], np.cumsum(np.diff(own.indptr) * compared)])
-        own = entries.from_parts(own.data[kept], own.indices[kept], indptr, own.shape)
+    own = second.kernel if compared.all() else entries.selected(second.kernel, entries.spread(second.kernel, compared))
     kernel: csr_array = entries.widened(first.kernel, own)
     other = np.where(entries.spread(kernel, compared), entries.values_on(kernel, own), kernel.data)
     return first.with_kernel(kernel), other

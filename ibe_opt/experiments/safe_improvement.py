@@ -12,13 +12,14 @@ from ibe_opt.arrays import Bools, Floats
 from ibe_opt.case.fields import Size, Whole
 from ibe_opt.case.model import Case
 from ibe_opt.decisions.baseline import for_each_step, simplest
-from ibe_opt.decisions.following import Follower, chosen, shares
+from ibe_opt.decisions.following import Follower
 from ibe_opt.errors import InputError
 from ibe_opt.estimation import Estimate
 from ibe_opt.experiments.method import Method, Trial
 from ibe_opt.mdp import MDP
 from ibe_opt.pipeline import Run
 from ibe_opt.planning import action_values
+from ibe_opt.policy import chosen, shares
 
 _MOST_IMPROVEMENTS = 1000
 # A gain under this share of the value may be the evaluation's own error.

@@ -10,6 +10,7 @@ from ibe_opt.errors import SolverError
 from ibe_opt.mdp import MDP
 from ibe_opt.offpolicy.episodes import Episodes
 from ibe_opt.offpolicy.recursion import Steps
+from ibe_opt.policy import rule_at
 
 # As a share of the largest reward that the policy collects.
 _LOOSE_TOLERANCE = 0.1
@@ -53,7 +54,7 @@ class Critic:
 
     def rule(self, step: int) -> Floats:
         """(S, A): the policy at a step."""
-        return self.policy[step] if self.policy.ndim == 3 else self.policy
+        return np.asarray(rule_at(self.policy, step))
 
     def values(self, step: int) -> Floats:
         """(S,): Vc."""

@@ -27,11 +27,11 @@ from ibe_opt.offpolicy.critic import Critic
 from ibe_opt.offpolicy.episodes import Episodes
 from ibe_opt.offpolicy.fitting import Fitter
 from ibe_opt.offpolicy.intervals import sampled_margins, shortfall_error, weighted_error
-from ibe_opt.offpolicy.outcomes import Outcomes
 from ibe_opt.offpolicy.overlap import Overlap, overlap_of, with_propensities
 from ibe_opt.offpolicy.rare_events import RareEvents, rare_events
 from ibe_opt.offpolicy.recursion import Steps, cumulative_weights, episode_weights, joined, residuals
 from ibe_opt.offpolicy.result import EpisodeEvaluation
+from ibe_opt.offpolicy.step_bounds import StepBounds
 from ibe_opt.offpolicy.visits import tail_corrections
 from ibe_opt.policy import as_probabilities
 
@@ -133,10 +133,10 @@ def evaluate_episodes(
     caveats.check_time_limit(critic, stated)
     overlap, ends = overlap_of(critic, stated), None
     if not (withheld := tuple(caveats.against_an_interval(estimator, stated, critic, fitter))):
-        outcomes = Outcomes(fitter.source, fitter.surprises, bool(stated.terminated.any()))
-        rare = rare_events(critic, episodes.take(chosen), outcomes, overlap.never_taken, confidence)
+        bounds = StepBounds(fitter.source, fitter.surprises, bool(stated.terminated.any()))
+        rare = rare_events(critic, episodes.take(chosen), bounds, overlap.never_taken, confidence)
         margins = rare.margins(value, sampled_margins(interval, estimates, confidence, rng, shortfall), weighted)
-        ends = _ends(value, margins, rare, overlap, outcomes, source.sign)
+        ends = _ends(value, margins, rare, overlap, bounds, source.sign)
     relative = weights / (weights.max() or 1.0)
     effective_size = float(relative.sum() ** 2 / (np.square(relative).sum() or 1.0))
     notes = (
@@ -176,11 +176,11 @@ def evaluate_episodes(
 
 
 def _ends(
-    value: float, margins: Floats, rare: RareEvents, overlap: Overlap, outcomes: Outcomes, sign: float
+    value: float, margins: Floats, rare: RareEvents, overlap: Overlap, bounds: StepBounds, sign: float
 ) -> tuple[float, float]:
     """The interval in the user's sign, allowing for actions that are never logged, within the values that can be."""
     low, high = value - margins[0], value + margins[1]
-    (below, above), (least, greatest) = overlap.widened(low, high), outcomes.value_range()
+    (below, above), (least, greatest) = overlap.widened(low, high), bounds.value_range()
     low, high = max(min(low - rare.excluded[0], below), least), min(max(high + rare.excluded[1], above), greatest)
     low, high = sorted(float(sign * end) + 0.0 for end in (min(low, value), max(high, value)))
     return low, high

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.blas import dtbsv
 
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt.arrays import Floats, Ints, ranges
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Layout:
 
     def rows(self, episodes: Ints, lengths: Ints) -> Ints:
         """The rows of the first `lengths` steps of `episodes`."""
-        return np.arange(lengths.sum()) + np.repeat(self.first[episodes] - np.cumsum(lengths) + lengths, lengths)
+        return ranges(self.first[episodes], self.first[episodes] + lengths)[1]
 
     def by_step(self) -> Iterator[tuple[int, Ints]]:
         """Each step and its rows in all the episodes that reach it, from the last step to the first."""

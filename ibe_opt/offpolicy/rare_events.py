@@ -17,8 +17,8 @@ from scipy.special import ndtri
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.offpolicy.critic import Critic
 from ibe_opt.offpolicy.episodes import Episodes
-from ibe_opt.offpolicy.moves import Moves
-from ibe_opt.offpolicy.outcomes import SIDES, Outcomes
+from ibe_opt.offpolicy.pooled_steps import PooledSteps
+from ibe_opt.offpolicy.step_bounds import SIDES, StepBounds
 from ibe_opt.offpolicy.visits import discounted_visits
 
 
@@ -64,20 +64,20 @@ class RareEvents:
 
 
 def rare_events(
-    critic: Critic, episodes: Episodes, outcomes: Outcomes, excluded: Bools, confidence: float
+    critic: Critic, episodes: Episodes, bounds: StepBounds, excluded: Bools, confidence: float
 ) -> RareEvents:
     """`episodes` are the target's, with any steps past the horizon. `excluded` is (S·A,)."""
     tail = (1 - confidence) / 2
     z = float(ndtri(1 - tail))
     # At levels under about 93%, z² falls short of the exact limit for a count of 0.
     events = max(z**2, -np.log(tail))
-    moves, starts = Moves(episodes, critic.mdp), episodes.states[episodes.layout.first]
+    moves, starts = PooledSteps(episodes, critic.mdp), episodes.states[episodes.layout.first]
     departures = moves.samples.reshape(critic.mdp.available.shape).sum(axis=1)
     visits, changes, stakes = np.zeros(len(excluded)), np.zeros(len(moves.pairs)), np.zeros((2, len(excluded)))
     for step, at_step in discounted_visits(critic, moves.kernel, starts, np.ones(1)):
         visits += at_step
         changes += at_step[moves.pairs] * moves.changes(critic, step)
-        stakes += at_step * outcomes.largest_residuals(critic, step, at_step.sum(), departures)
+        stakes += at_step * bounds.largest_residuals(critic, step, at_step.sum(), departures)
 
     terms, values = moves.residuals(visits, changes), critic.values(0)
     totals, first = np.bincount(episodes.pairs, terms, len(visits)), values[starts].mean()

@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
-from scipy.sparse.linalg import bicgstab, spsolve
+from scipy.sparse import csr_array
 
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.offpolicy.critic import Critic
 from ibe_opt.offpolicy.episodes import Episodes
-from ibe_opt.offpolicy.moves import Moves
+from ibe_opt.offpolicy.pooled_steps import PooledSteps
+from ibe_opt.policy import chain_of
 
 _NEGLIGIBLE = 1e-7
 # At discount 1 an estimate may hold a loop without an exit, whose visits have no finite total.
 _GREATEST_DISCOUNT = 1 - 1e-7
-_FACTORISED_STATES = 500
 
 
 def discounted_visits(critic: Critic, kernel: csr_array, starts: Ints, weights: Floats) -> Iterator[tuple[int, Floats]]:
@@ -34,9 +33,11 @@ def discounted_visits(critic: Critic, kernel: csr_array, starts: Ints, weights: 
             if mass.sum() < _NEGLIGIBLE:
                 return
         return
-    shares, pairs = critic.rule(0).ravel() * mdp.active, np.arange(mdp.kernel.shape[0] + 1)
-    choices = csr_array((shares, pairs[:-1], pairs[:: mdp.n_actions]))
-    onward = min(mdp.discount, _GREATEST_DISCOUNT) * (choices @ kernel).T
+    from ibe_opt.planning import chains
+
+    rule = critic.rule(0) * mdp.active.reshape(mdp.available.shape)
+    chain, discount = chain_of(rule, kernel), min(mdp.discount, _GREATEST_DISCOUNT)
+    onward = discount * chain.T
     total = np.zeros(mdp.n_states)
     for weight in weights[:-1]:
         total += weight * mass
@@ -44,19 +45,8 @@ def discounted_visits(critic: Critic, kernel: csr_array, starts: Ints, weights: 
         if mass.sum() < _NEGLIGIBLE:
             break
     else:
-        total += weights[-1] * _all_later(onward, mass)
-    yield 0, np.repeat(total, mdp.n_actions) * shares
-
-
-def _all_later(onward: csr_array, mass: Floats) -> Floats:
-    """Σ onwardᵗ·mass."""
-    system = (eye_array(len(mass)) - onward).tocsc()
-    if len(mass) > _FACTORISED_STATES:
-        # From 0, the method breaks down on a chain that never returns to its start.
-        total, failure = bicgstab(system, mass, x0=np.full(len(mass), mass.mean()), rtol=1e-7, maxiter=2000)
-        if not failure:
-            return np.maximum(total, 0.0)
-    return np.maximum(spsolve(system, mass), 0.0)
+        total += weights[-1] * chains.visits(chain, mass, discount, _NEGLIGIBLE)
+    yield 0, (total[:, None] * rule).ravel()
 
 
 def share_cut_off(episodes: Episodes, horizon: int | None) -> Floats:
@@ -78,7 +68,7 @@ def tail_corrections(critic: Critic, episodes: Episodes) -> Floats:
     """
     if not (cut_off := share_cut_off(episodes, critic.mdp.horizon)).any():
         return np.zeros(len(episodes))
-    moves, layout = Moves(episodes, critic.mdp), episodes.layout
+    moves, layout = PooledSteps(episodes, critic.mdp), episodes.layout
     visits, changes = np.zeros(len(moves.samples)), np.zeros(len(moves.pairs))
     for step, at_step in discounted_visits(critic, moves.kernel, episodes.states[layout.first], cut_off):
         visits += at_step

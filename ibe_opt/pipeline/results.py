@@ -17,6 +17,7 @@ from ibe_opt.errors import UnboundedError
 from ibe_opt.mdp import MDP
 from ibe_opt.pipeline.run import Run
 from ibe_opt.pipeline.scoring import Score
+from ibe_opt.planning.results import policy_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -195,8 +196,6 @@ class Solution(Assessment):
         return self.plan.policy
 
     def to_frame(self) -> pd.DataFrame:
-        from ibe_opt.decisions.tables import policy_frame
-
         return policy_frame(self.plan)
 
     def to_dict(self) -> dict[str, Any]:

@@ -76,8 +76,6 @@ def worst_case_model(
     from ibe_opt.planning.region_nature import natures_model
 
     widened, blocks = checked_ambiguity(mdp, ambiguity, support)
-    if pair is not None and (not isinstance(pair, tuple | list) or len(pair) != 2):
-        raise InputError(f"`pair` is {pair!r}. Give a state and an action, such as (0, 1).")
     pairs = np.flatnonzero(mdp.active).tolist() if pair is None else [mdp.as_pair(pair)]
     check_choice("nature", nature, SIDES)
     values = plan(mdp, blocks, nature=nature, support=support).relative_values if values is None else values

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ibe_opt import entries
-from ibe_opt.arrays import Bools, Floats, Ints
+from ibe_opt.arrays import Bools, Floats, Ints, ranges
 from ibe_opt.mdp import MDP
 from ibe_opt.models.assembly import Assembly
 from ibe_opt.models.row import Row
@@ -91,9 +91,8 @@ class RegionNature(Nature):
 
     def _places(self, pairs: Ints) -> tuple[Ints, Ints]:
         """Where the entries of `pairs` lie in the kernel, and where each pair starts among them."""
-        sizes = self._sizes[pairs]
-        starts = np.concatenate([[0], np.cumsum(sizes)])
-        return np.arange(starts[-1]) + np.repeat(self.mdp.kernel.indptr[pairs] - starts[:-1], sizes), starts
+        indptr = self.mdp.kernel.indptr
+        return ranges(indptr[pairs], indptr[pairs + 1])[1], np.append(0, np.cumsum(self._sizes[pairs]))
 
     def _solve(self, pairs: Ints) -> None:
         if not len(pairs := pairs[self._stale[pairs]].astype(np.intp)):

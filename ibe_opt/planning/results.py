@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ibe_opt.display import Displayed
 from ibe_opt.mdp import MDP
 from ibe_opt.parts.limits import Limit
 from ibe_opt.parts.outcomes import Total
+from ibe_opt.policy import is_random
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,11 +32,20 @@ def relative_values(values: Floats, bias: Floats | None, error_bound: float) -> 
     return bias + _LONG_RUN * values if np.ptp(values) > 2 * error_bound else bias
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class _Values:
+    """What a plan and an evaluation share."""
+
+    mdp: MDP = field(repr=False)
     values: Floats
-    bias: Floats | None
+    value: float
     error_bound: float
-    _outcomes: Callable[[], dict[str, Total]]
+    solver: str
+    notes: tuple[str, ...] = ()
+    immovable: int = 0
+    bias: Floats | None = field(default=None, repr=False)
+    limits: Mapping[str, Limit] = field(default_factory=dict)
+    _outcomes: Callable[[], dict[str, Total]] = field(default=dict, repr=False)
 
     @property
     def outcomes(self) -> dict[str, Total]:
@@ -68,17 +78,6 @@ class Evaluation(_Values, Displayed):
         How the policy fares against each of the `limits`.
     """
 
-    mdp: MDP = field(repr=False)
-    values: Floats
-    value: float
-    error_bound: float
-    solver: str
-    notes: tuple[str, ...] = ()
-    immovable: int = 0
-    bias: Floats | None = field(default=None, repr=False, kw_only=True)
-    limits: Mapping[str, Limit] = field(default_factory=dict, kw_only=True)
-    _outcomes: Callable[[], dict[str, Total]] = field(default=dict, repr=False, kw_only=True)
-
     def to_frame(self) -> pd.DataFrame:
         """A row for each state, with its value."""
         import pandas as pd
@@ -109,33 +108,35 @@ class Plan(_Values, Displayed):
         Each of the `limits`, with its price. The policy is then the best from `initial`, and `value` alone is optimal.
     """
 
-    mdp: MDP = field(repr=False)
-    policy: Any
-    values: Floats
-    value: float
-    error_bound: float
-    solver: str
-    notes: tuple[str, ...] = ()
-    immovable: int = 0
-    bias: Floats | None = field(default=None, repr=False, kw_only=True)
-    limits: Mapping[str, Limit] = field(default_factory=dict, kw_only=True)
-    _outcomes: Callable[[], dict[str, Total]] = field(default=dict, repr=False, kw_only=True)
+    policy: Any = field(kw_only=True)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each state, or for each step and state; only step 0 has values. A mix has one for each action."""
-        import pandas as pd
+        return policy_frame(self, with_terminal=True)
 
-        policy, shares = self.policy, {}
-        if policy.dtype.kind == "f":
-            places, actions = np.nonzero(table := policy.reshape(-1, self.mdp.n_actions))
-            shares = {"probability": table[places, actions]}
-        else:
-            places, actions = np.arange(policy.size), policy.ravel()
-        steps, states = np.divmod(places, self.mdp.n_states)
-        columns = {
-            "state": self.mdp.states.take(states),
-            "action": self.mdp.actions.take(actions),
-            **shares,
-            "value": np.where(steps == 0, self.values[states], np.nan),
-        }
-        return pd.DataFrame(columns if policy.ndim == 1 + len(shares) else {"step": steps, **columns})
+
+def as_plan(policy: Any, worth: Evaluation | Plan) -> Plan:
+    """A checked policy, with its evaluation."""
+    return Plan(policy=policy, **{each.name: getattr(worth, each.name) for each in fields(_Values)})
+
+
+def policy_frame(plan: Plan, *, with_terminal: bool = False, **by_step_and_state: Floats) -> pd.DataFrame:
+    """A row for each action that a state may take, as `evaluate` reads it back. Only step 0 has values."""
+    import pandas as pd
+
+    mdp, policy, listed = plan.mdp, plan.policy, ~plan.mdp.terminal | with_terminal
+    if is_random(policy):
+        policy = policy.reshape(-1, *mdp.available.shape)
+        steps, states, actions = np.nonzero(policy * listed[:, None])
+    else:
+        policy = np.atleast_2d(policy)
+        steps, states = np.nonzero(np.broadcast_to(listed, policy.shape))
+        actions = policy[steps, states]
+    columns = {
+        **({} if mdp.horizon is None else {"step": steps}),
+        "state": mdp.states.take(states),
+        "action": mdp.actions.take(actions),
+        **({"probability": policy[steps, states, actions]} if is_random(policy) else {}),
+        "value": np.where(steps == 0, plan.values[states], np.nan),
+    }
+    return pd.DataFrame(columns | {name: table[steps, states] for name, table in by_step_and_state.items()})

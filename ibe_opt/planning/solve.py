@@ -26,7 +26,7 @@ from ibe_opt.planning.best_case import Helping, Side
 from ibe_opt.planning.nature import Nature
 from ibe_opt.planning.results import Evaluation, Plan
 from ibe_opt.planning.solution import Solved
-from ibe_opt.policy import checked_policy, pairs_used
+from ibe_opt.policy import checked_policy, has_steps, is_random, pairs_used
 from ibe_opt.solvers.dispatch import solver_names
 from ibe_opt.solvers.options import as_options
 
@@ -88,7 +88,7 @@ def plan(
     player = player if player.mdp.minimises == mdp.minimises else Helping(player)
     solved = optimise(player, tolerance)
     outcomes = _Totals(mdp, solved.policy, jobs)
-    return Plan(mdp, solved.policy, solver=name, _outcomes=outcomes, **_findings(player, solved, mdp.active))
+    return Plan(mdp, policy=solved.policy, solver=name, _outcomes=outcomes, **_findings(player, solved, mdp.active))
 
 
 def evaluate(
@@ -114,9 +114,9 @@ def evaluate(
     check_tolerance(tolerance)
     stated = checked_limits(mdp, limits, ambiguity)
     policy = checked_policy(mdp, policy)
-    steps = policy if policy.ndim == (3 if policy.dtype.kind == "f" else 2) else None
+    steps = policy if has_steps(policy) else None
     options = (support, solver, highs_options, jobs, ipopt_options)
-    mixes = policy.dtype.kind == "f" and bool((np.count_nonzero(policy, axis=-1) > 1).any())
+    mixes = is_random(policy) and bool((np.count_nonzero(policy, axis=-1) > 1).any())
     player, name = choose_nature(mdp, ambiguity, *options, mixes=mixes, nature=nature)
     player.is_opposed = player.mdp.minimises != mdp.minimises  # type: ignore[attr-defined]
     player.keep_to(used := pairs_used(mdp, policy))

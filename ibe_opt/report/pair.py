@@ -8,9 +8,9 @@ from scipy.sparse import csr_array
 
 from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.decisions.following import rule_at, shares
 from ibe_opt.decisions.schedule import likeliest
 from ibe_opt.pipeline import Solution
+from ibe_opt.policy import rule_at, shares
 from ibe_opt.report.coverage import samples_by_pair
 from ibe_opt.report.decisions import pair_values, planned_rows
 from ibe_opt.report.figures import Excerpt, chance, number

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ibe_opt.arrays import Ints
-from ibe_opt.decisions.following import is_random, rule_at
 from ibe_opt.decisions.schedule import numbered_rules, schedules
 from ibe_opt.mdp import MDP
+from ibe_opt.policy import is_random, rule_at
 from ibe_opt.report.charts import Strips
 from ibe_opt.report.figures import counted, percent
 

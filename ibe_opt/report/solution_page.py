@@ -8,11 +8,10 @@ import numpy as np
 
 from ibe_opt import decisions
 from ibe_opt.decisions.baseline import differences
-from ibe_opt.decisions.following import rule_at, shares
 from ibe_opt.errors import IbeOptError, UnboundedError
 from ibe_opt.pipeline import Solution, score
 from ibe_opt.pipeline.policies import compare_in, forecast_in
-from ibe_opt.policy import ALL
+from ibe_opt.policy import ALL, rule_at, shares
 from ibe_opt.report import answer, comparison, forecast, outcomes, policies, policy_map, summary, tables
 from ibe_opt.report.coverage import BANDS, Coverage, samples_by_pair
 from ibe_opt.report.decisions import Changes

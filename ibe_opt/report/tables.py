@@ -10,10 +10,10 @@ import numpy as np
 from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.case.model import Case
-from ibe_opt.decisions.following import rule_at
 from ibe_opt.decisions.schedule import likeliest
 from ibe_opt.mdp import MDP
 from ibe_opt.pipeline import Assessment, Solution
+from ibe_opt.policy import rule_at
 from ibe_opt.report.coverage import samples_by_pair
 from ibe_opt.report.decisions import Changes
 from ibe_opt.report.figures import Excerpt, chance, number, significant

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -23,7 +23,7 @@ from ibe_opt.parts.limits import SIDES, Limit
 from ibe_opt.planning.limited import recurrence
 from ibe_opt.planning.limited.decomposition import Decomposition
 from ibe_opt.planning.limited.problem import Optimum, Problem, Solver
-from ibe_opt.planning.results import Evaluation, Plan
+from ibe_opt.planning.results import Evaluation, Plan, as_plan
 from ibe_opt.policy import as_probabilities
 from ibe_opt.solvers.dispatch import Unsuited
 
@@ -197,8 +197,7 @@ class Planner:
         for name, limit in self.limits.items():
             price, side = max((float(prices[self.problem.rows.index((name, side))]), side) for side in limit.bounds)
             limits[name] = replace(limit.judged(worth.outcomes[name]), price=price + 0.0, side=side)
-        shared = {field.name: getattr(worth, field.name) for field in fields(Evaluation)}
-        return replace(Plan(policy=policy, **shared), limits=limits)
+        return replace(as_plan(policy, worth), limits=limits)
 
 
 class _Solvers:

@@ -11,7 +11,7 @@ from ibe_opt.offpolicy.critic import Critic
 SIDES = np.array([[-1.0], [1.0]])
 
 
-class Outcomes:
+class StepBounds:
     """A step may lead to any state. Where the model gives no reward for that, it may pay any that the model gives.
 
     `surprises` are the least and the greatest amounts by which a logged reward exceeded the model's, which may happen
@@ -44,7 +44,7 @@ class Outcomes:
         mdp = self._mdp
         ahead = SIDES * (mdp.discount * critic.values(step + 1))
         if step + 1 != mdp.horizon:
-            stay = duration if mdp.horizon is None else _discounted(mdp.discount, mdp.horizon - step - 1)
+            stay = duration if mdp.horizon is None else mdp.discounted_steps(mdp.horizon - step - 1)
             stuck = SIDES * (mdp.discount * stay * critic.mean_rewards(step + 1))
             ahead += np.maximum(stuck - ahead, 0.0) / (departures + 1) ** 2
         if self._may_end and not mdp.terminal.any():
@@ -60,11 +60,7 @@ class Outcomes:
         mdp = self._mdp
         if self._surprises.any():
             return -np.inf, np.inf
-        longest = _discounted(mdp.discount, mdp.horizon or np.inf)
+        longest = mdp.discounted_steps()
         shortest = 1.0 if self._may_end else longest
         low, high = (float(reward * (longest if reward > 0 else shortest)) for reward in self._extremes.ravel())
         return -low, high
-
-
-def _discounted(discount: float, steps: float) -> float:
-    return steps if discount == 1 else (1 - discount**steps) / (1 - discount)

@@ -9,7 +9,7 @@ from ibe_opt.offpolicy.critic import Critic
 from ibe_opt.offpolicy.episodes import Episodes
 
 
-class Moves:
+class PooledSteps:
     """The distinct moves of some episodes of the target.
 
     Attributes

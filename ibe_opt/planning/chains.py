@@ -20,7 +20,7 @@ from ibe_opt.planning.total.loops import closed_loops
 # A process that lasts this many steps counts as endless. A rarer move than the second counts as impossible.
 ENDLESS, _IMPOSSIBLE = 1e11, 1e-15
 # Discounts that stand for 1: to keep the system regular, and where only a sign or a ranking is needed.
-_ALMOST_ONE, _ROUGHLY_ONE = 1 - 1e-13, 1 - 1e-6
+_ALMOST_ONE, ROUGHLY_ONE = 1 - 1e-13, 1 - 1e-6
 # Shares of the values: the error aimed at, and the rounding of one backup.
 _ACCURACY, _ROUNDING = 1e-7, 1e-14
 # Past this many states the draws are few, and their own noise dwarfs what is left after cutting the residual so far.
@@ -59,13 +59,12 @@ def common_gain(chain: csr_array, rewards: Floats, tolerance: float) -> tuple[Fl
     return None
 
 
-def visits(chain: csr_array, initial: Floats, discount: float) -> Floats:
-    """(S,): the discounted number of visits."""
-    discount = min(discount, _ROUGHLY_ONE)
+def visits(chain: csr_array, initial: Floats, discount: float, accuracy: float) -> Floats:
+    """(S,): the discounted number of visits, to a relative `accuracy`. The discount is below 1."""
     arrivals = csr_array(chain.T)
-    # Only a chain's own rows total 1, which is what lets `_solve` settle the level, so the level starts out right.
-    start = initial / (1 - discount) if np.diff(chain.indptr).all() else initial
-    return np.maximum(_solve(arrivals, initial, discount, start, 1e-4 * (1 - discount), has_level=False), 0.0)
+    # The visits' total converges slowest, and is known if the process never ends.
+    start = initial / (1 - discount) if np.allclose(chain.sum(axis=1), 1) else initial
+    return np.maximum(_solve(arrivals, initial, discount, start, accuracy * (1 - discount), has_level=False), 0.0)
 
 
 def _solve(
@@ -79,22 +78,22 @@ def _solve(
 ) -> Floats:
     """Refine `start` until the residual is within `accuracy` of the largest value, or `cut` of what it was."""
     solver, x = ChainSolver(discount, threads=1), start.copy()
-    solver.mixes_slowly |= discount >= _ROUGHLY_ONE
+    solver.mixes_slowly |= discount >= ROUGHLY_ONE
     has_level = has_level and bool(np.diff(chain.indptr).all())
     indptr, indices = (part.astype(np.int32, copy=False).view(np.uint32) for part in (chain.indptr, chain.indices))
     enough = None
     for _ in range(_MOST_ROUNDS):
         residual = b + discount * (chain @ x) - x
         # Without terminal states, adding c to every reward adds c/(1 − γ) to every value.
-        toll = residual.mean() if has_level else 0.0
-        x += toll / (1 - discount)
-        residual -= toll
+        offset = residual.mean() if has_level else 0.0
+        x += offset / (1 - discount)
+        residual -= offset
         enough = cut * np.abs(residual).max() if enough is None else enough
         target = max(enough, max(accuracy, 8 * _ROUNDING) * max(np.abs(x).max(), np.abs(b).max()))
         if np.abs(residual).max() <= target:
             return x
         x += solver.solve(Rows(indptr, indices, chain.data.copy()), residual, target / 2)
-    raise SolverError("A policy's value in one of the draws did not converge. Lower `discount`, or set `draws: 0`.")
+    raise SolverError("A policy's values or visits did not converge. Lower `discount`, or set `draws: 0`.")
 
 
 def _endless(chain: csr_array, rewards: Floats) -> tuple[Bools, Floats]:
@@ -108,7 +107,7 @@ def _endless(chain: csr_array, rewards: Floats) -> tuple[Bools, Floats]:
     # Discounting shows a class's drift even where a draw has all but split it, and the planner's exact test fails.
     inside = entries.selected(links, entries.spread(links, closed))
     totals, sizes = (
-        _solve(inside, part * closed, _ROUGHLY_ONE, signs, _ROUNDING) for part in (rewards, np.abs(rewards))
+        _solve(inside, part * closed, ROUGHLY_ONE, signs, _ROUNDING) for part in (rewards, np.abs(rewards))
     )
     for sign in (1.0, -1.0):
         drifting = closed & (sign * totals > 1e-4 * sizes) & (sizes > 0)
