@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import networkx as nx
     import pyomo.environ as pyo
 
+# The most shortest-path lengths that a graph caches.
 _KEPT_LENGTHS = 25_000_000
 
 

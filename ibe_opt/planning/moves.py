@@ -12,7 +12,7 @@ from scipy.sparse import csgraph, csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.planning.nature import Rows
-from ibe_opt.solvers.fast.planning.loops import drop_doomed
+from ibe_opt.solvers.fast.planning.loops import prune_moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,7 @@ def end_components(moves: Moves, allowed: Bools) -> tuple[Ints, Bools]:
     entering = moves.matrix.tocsc()
     graph = (entering.indptr.astype(np.int64), entering.indices.astype(np.int64), moves.owners.astype(np.int64))
     while True:
-        drop_doomed(*graph, kept, np.bincount(moves.owners[kept], minlength=len(states)), np.empty_like(states))
+        prune_moves(*graph, kept, np.bincount(moves.owners[kept], minlength=len(states)), np.empty_like(states))
         labels = moves.components(kept, "strong")
         staying = kept & moves.stay_within(labels)
         if np.array_equal(staying, kept):
@@ -137,7 +137,7 @@ def sure_to_reach(moves: Moves, goals: Bools) -> tuple[Bools, Bools]:
             return reaches, kept
         kept &= reaches[moves.owners]
         counts = np.bincount(moves.owners[kept], minlength=len(goals)) + goals
-        drop_doomed(*graph, kept, counts, np.empty(len(goals), dtype=np.int64))
+        prune_moves(*graph, kept, counts, np.empty(len(goals), dtype=np.int64))
 
 
 def distances_to(moves: Moves, allowed: Bools, goals: Bools, *, forwards: bool = False) -> Floats:

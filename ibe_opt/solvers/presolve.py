@@ -14,8 +14,9 @@ from ibe_opt.errors import InputError
 from ibe_opt.solvers.highs import LinearProgram
 from ibe_opt.solvers.program import Program
 
-_TIGHT = 1e-13
-_INFEASIBLE = 1e-9
+# A row this near its bound is tight, and one this far past it is infeasible.
+_TIGHT, _INFEASIBLE = 1e-13, 1e-9
+# A coefficient that the solvers take for 0, and a bound within which its variable cannot make it matter.
 _OVERLOOKED, _VAST = 1e-10, 1e3
 
 

@@ -97,7 +97,7 @@ class SquaredMean(ibe.SideInformation):
         return destinations[None, None] + 0.0, mdp.kernel[[pair]] @ np.arange(3) + 0.1
 
 
-def test_a_block_that_no_listed_solver_can_build_is_priced_instead():
+def test_a_block_that_no_listed_solver_can_build_is_priced_instead(monkeypatch):
     rows = np.array([[0.8, 0.2, 0], [0, 0.7, 0.3], [0, 0, 1]])
     source = ibe.MDP.from_arrays(rows[:, None], [[2.0], [1.0], [0.0]], discount=0.9)
     blocks = [SquaredMean()], [ibe.Moment(0.1, np.arange(3))], []
@@ -106,3 +106,7 @@ def test_a_block_that_no_listed_solver_can_build_is_priced_instead():
     )
     assert curved == pytest.approx(linear, abs=1e-6)
     assert curved[0] > alone[0] + 1
+    # A pair whose costs are not stated has no budget.
+    monkeypatch.setattr(SquaredMean, "move_costs", lambda *_: None)
+    unpriced = ibe.lower_bound(source, 10 * rows[:, None], [0] * 3, [SquaredMean()], solver="highs").values
+    assert unpriced == pytest.approx(alone, abs=1e-6)

@@ -17,6 +17,7 @@ from ibe_opt.models.side_information import SideInformation
 if TYPE_CHECKING:
     import pyomo.environ as pyo
 
+# Longer rows get variables for their running totals, which keep the constraints sparse.
 _MOST_SUMMED = 24
 
 
@@ -68,7 +69,6 @@ class _RankedRow:
         self.ranks, self.states, self.size = ranks[order], np.array(list(q))[order].tolist(), len(ranks)
         self.q, self.heads = [q[j] for j in self.states], None
         if len(order) > _MOST_SUMMED:
-            # Running totals keep a long row's constraints sparse.
             block.head = pyo.Var(self.states)
             self.heads = heads = [0.0, *block.head.values()]
             totals = {j: heads[n + 1] == heads[n] + self.q[n] for n, j in enumerate(self.states)}

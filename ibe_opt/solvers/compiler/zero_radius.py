@@ -9,7 +9,7 @@ from ibe_opt.solvers.compiler.atoms import NotShownConvex, convex_parts
 from ibe_opt.solvers.compiler.batch import CONSTRAINT, Batch, Numbers, intersection
 from ibe_opt.solvers.nonlinear import Terms
 
-# Relative errors: of a first sifting, of a row's value, and of its slopes.
+# Relative errors: of a first, rough test, of a row's value, and of its slopes.
 _NEAR, _ROUNDING, _LEVEL = 1e-9, 1e-15, 1e-12
 _NOTHING = 1e-30
 

@@ -8,7 +8,17 @@ are the lowest bits of a vector.
 
 from typing import Any
 
+import numpy as np
+
+from ibe_opt.arrays import Floats
+
 WIDTH = 8
+
+
+def aligned(count: int) -> Floats:
+    """Zeros for `count` vectors, none of which straddles two cache lines."""
+    room = np.zeros(WIDTH * (count + 1))
+    return room[-room.ctypes.data // 8 % WIDTH :]
 
 
 def prefetch(array: Any, index: Any) -> None:

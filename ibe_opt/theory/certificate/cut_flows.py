@@ -26,6 +26,7 @@ from ibe_opt.theory.certificate.cut import Conflict, Cut
 
 # Outcomes run from 0 to 1. Mass that misses the limits is charged this much, which keeps every program feasible.
 _PENALTY = 1e4
+# The reduced cost below which an arc is added, and the most costs that are cached.
 _WORTH_ADDING = -1e-10
 _COSTS_KEPT = 25_000_000
 
@@ -81,8 +82,7 @@ class CutFlows:
         """The finite budgets, each in units of its greatest finite cost, since HiGHS's tolerances are absolute."""
         scaled: list[Any] = []
         for block in blocks:
-            stated = block.move_costs(self.sample.center, pair, origins, states)
-            assert stated is not None
+            stated = block.move_costs(self.sample.center, pair, origins, states) or ((), ())
             for costs, budget in zip(*stated, strict=True):
                 if budget < np.inf:
                     unit = np.abs(costs).max(where=np.isfinite(costs), initial=0.0) or 1.0

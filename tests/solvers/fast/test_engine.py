@@ -11,8 +11,7 @@ from scipy import optimize
 import ibe_opt as ibe
 from ibe_opt.models import blocks as built_in
 from ibe_opt.solvers.compiler.pairs import Compiler
-from ibe_opt.solvers.fast import engine
-from ibe_opt.solvers.fast.estimation import rows as batches
+from ibe_opt.solvers.fast import engine, threads
 from tests.contract import users
 from tests.estimation.reference import listing_everything
 from tests.models.helpers import Custom
@@ -144,7 +143,7 @@ def test_ipopt_and_the_engine_agree_on_a_likelihood_region_around_skewed_rows(mo
 
 
 def test_threads_change_no_digit(monkeypatch):
-    monkeypatch.setattr(batches, "_WORTH_A_THREAD", 1)
+    monkeypatch.setattr(threads, "_WORTH_A_THREAD", 1)
     source, counts = transfer("zeros", actions=9)
     blocks = [ibe.TotalVariation(0.2), built_in.ChiSquare(0.2)]
     assert np.array_equal(*(ibe.estimate(source, counts, blocks, jobs=jobs).mdp.kernel.data for jobs in (1, 2)))

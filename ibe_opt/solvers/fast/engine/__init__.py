@@ -8,8 +8,8 @@ from ibe_opt.arrays import Floats, Ints
 from ibe_opt.solvers.compiler.atoms import NotShownConvex
 from ibe_opt.solvers.fast.engine import interior_point
 from ibe_opt.solvers.fast.engine.standard_form import StandardForm, TooDense
-from ibe_opt.solvers.fast.estimation.rows import SOLVED, in_batches
-from ibe_opt.solvers.fast.intrinsics import WIDTH
+from ibe_opt.solvers.fast.intrinsics import WIDTH, aligned
+from ibe_opt.solvers.fast.threads import SOLVED, in_batches
 
 __all__ = ["NotShownConvex", "StandardForm", "TooDense", "minimise"]
 
@@ -68,16 +68,10 @@ def _attempt(
 
     def solve(vectors: Ints) -> int:
         part = slice(WIDTH * vectors[0], WIDTH * (vectors[-1] + 1))
-        scratch = (_aligned(size), np.empty(len(structure.curvature), dtype=np.int32))
+        scratch = (aligned(size), np.empty(len(structure.curvature), dtype=np.int32))
         own = tuple(array[part] for array in objective)
         interior_point.solve(structure, given, lanes[part], own, tolerance, damping, scratch, x[part], gaps[part])
         return SOLVED
 
     in_batches(solve, np.arange(-(-len(lanes) // WIDTH)), _COST * size * len(lanes), jobs)
     return x, gaps
-
-
-def _aligned(size: int) -> Floats:
-    """Room for `size` vectors, none of which straddles two cache lines."""
-    room = np.empty(WIDTH * (size + 1))
-    return room[-room.ctypes.data // 8 % WIDTH :]

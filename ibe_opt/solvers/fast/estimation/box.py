@@ -9,7 +9,6 @@ from ibe_opt.arrays import Floats, Ints
 from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.estimation.rows import (
     ROUNDING,
-    SOLVED,
     copy,
     kernel,
     longest_row,
@@ -17,6 +16,7 @@ from ibe_opt.solvers.fast.estimation.rows import (
     step,
     summing_step,
 )
+from ibe_opt.solvers.fast.threads import SOLVED
 from ibe_opt.solvers.likelihood import Likelihood
 
 

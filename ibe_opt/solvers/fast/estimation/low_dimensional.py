@@ -19,19 +19,18 @@ from ibe_opt.solvers.fast.estimation.curvature import (
     slope,
 )
 from ibe_opt.solvers.fast.estimation.rows import (
-    SOLVED,
     add_multiple,
     bits,
     check_solved,
     copy,
     dot,
     from_bits,
-    in_batches,
     kernel,
     largest,
     step,
     summing_step,
 )
+from ibe_opt.solvers.fast.threads import SOLVED, in_batches
 from ibe_opt.solvers.likelihood import Likelihood
 
 # A Newton decrement, squared and for each sample, at which one more step is exact to rounding.

@@ -11,7 +11,6 @@ from ibe_opt.models.blocks import Moment
 from ibe_opt.solvers.fast.estimation.interior_point import Program, maximise
 from ibe_opt.solvers.fast.estimation.rows import (
     ROUNDING,
-    SOLVED,
     bits,
     copy,
     dot,
@@ -22,6 +21,7 @@ from ibe_opt.solvers.fast.estimation.rows import (
     step,
     summing_step,
 )
+from ibe_opt.solvers.fast.threads import SOLVED
 from ibe_opt.solvers.likelihood import Likelihood
 
 # As a share of its feature's range, no bound is tighter: an interior point needs an interior.

@@ -1,4 +1,4 @@
-"""What the kernels share: small steps, and how a model's rows are dealt to threads."""
+"""What the kernels share: small steps, and the call that solves a model's rows."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,18 +8,12 @@ import numpy as np
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.errors import SolverError
 from ibe_opt.mdp import MDP
-from ibe_opt.parallel import worker_count
 from ibe_opt.solvers.fast.compiling import REORDERED, kernels, steps
-from ibe_opt.solvers.fast.threads import in_threads
+from ibe_opt.solvers.fast.threads import SOLVED, in_batches
 
-# What a kernel returns when every row is solved; otherwise it returns the pair that failed.
-SOLVED = -1
 # Quantities this close, relative to their size, are equal but for rounding.
 ROUNDING = 1e-12
 
-# Nanoseconds of work: less than the first does not repay waking a thread; the second keeps Ctrl-C prompt.
-_WORTH_A_THREAD = 3e5
-_LONGEST_BATCH = 5e7
 _INDEX_BITS = (1 << 25) - 1
 
 kernel, step, summing_step = kernels(), steps(), steps(REORDERED)
@@ -33,30 +27,6 @@ def solve_rows(
     work = entry_cost * len(pairs) * mdp.kernel.nnz / mdp.kernel.shape[0]
     failed = in_batches(lambda batch: rows(batch, indptr, *arguments), pairs, work, jobs)
     check_solved(mdp, failed)
-
-
-def in_batches(solve: Callable[[Ints], int], tasks: Ints, work: float, jobs: int | None) -> int:
-    """Deal `tasks`, which take about `work` nanoseconds, to threads. Returns the least failure, or SOLVED."""
-    tasks = np.ascontiguousarray(tasks, dtype=np.int64)
-    shares = max(1, int(work / _WORTH_A_THREAD))
-    threads = min(worker_count(jobs), shares)
-    # Rows differ in cost, so each thread takes several batches, as it becomes free.
-    count = max(1 + int(work / _LONGEST_BATCH), min(8 * threads, shares) if threads > 1 else 1)
-    size = max(1, -(-len(tasks) // count))
-    starts = iter(range(0, len(tasks), size))
-
-    def drain(*_: int) -> int:
-        try:
-            for start in starts:
-                if (failed := solve(tasks[start : start + size])) != SOLVED:
-                    return failed
-            return SOLVED
-        finally:
-            # A failure or an interrupt in one thread leaves the others nothing to start.
-            for _start in starts:
-                pass
-
-    return min((failed for failed in in_threads(drain, threads, threads) if failed != SOLVED), default=SOLVED)
 
 
 def check_solved(mdp: MDP, failed: int) -> None:

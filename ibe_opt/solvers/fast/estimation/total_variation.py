@@ -11,13 +11,13 @@ from ibe_opt.models.parameters import by_pair
 from ibe_opt.solvers.fast.compiling import sized_by
 from ibe_opt.solvers.fast.estimation.rows import (
     ROUNDING,
-    SOLVED,
     copy,
     kernel,
     solve_rows,
     step,
     summing_step,
 )
+from ibe_opt.solvers.fast.threads import SOLVED
 from ibe_opt.solvers.likelihood import Likelihood
 
 

@@ -19,7 +19,8 @@ from ibe_opt.solvers.fast.estimation.prices import (
     next_price,
     start_search,
 )
-from ibe_opt.solvers.fast.estimation.rows import ROUNDING, SOLVED, copy, kernel, solve_rows, step
+from ibe_opt.solvers.fast.estimation.rows import ROUNDING, copy, kernel, solve_rows, step
+from ibe_opt.solvers.fast.threads import SOLVED
 from ibe_opt.solvers.likelihood import Likelihood
 
 _COARSEST = 6

@@ -29,7 +29,6 @@ from ibe_opt.solvers.fast.estimation.prices import (
 )
 from ibe_opt.solvers.fast.estimation.rows import (
     ROUNDING,
-    SOLVED,
     bits,
     copy,
     from_bits,
@@ -40,6 +39,7 @@ from ibe_opt.solvers.fast.estimation.rows import (
 )
 from ibe_opt.solvers.fast.estimation.spanning_trees import Forest, clear
 from ibe_opt.solvers.fast.estimation.transport import cheapest_transport
+from ibe_opt.solvers.fast.threads import SOLVED
 from ibe_opt.solvers.likelihood import Likelihood
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.solvers.fast.intrinsics import WIDTH, least, most, read_lane, spread, vectors, where, write_lane
+from ibe_opt.solvers.fast.intrinsics import WIDTH, aligned, least, most, read_lane, spread, vectors, where, write_lane
 from ibe_opt.solvers.fast.planning import inlined, kernel, signed, unsigned
 from ibe_opt.solvers.fast.planning.divergences import chi_square, kullback_leibler
 from ibe_opt.solvers.fast.planning.rows import look_ahead
@@ -50,9 +50,8 @@ class Line(NamedTuple):
 
 
 def scratch(longest: int, dimensions: int) -> tuple[Floats, Ints, int]:
-    """One thread's work space, in which no vector straddles two cache lines."""
-    room = np.zeros(WIDTH * (_HEAD + 1 + (8 + dimensions) * longest))
-    return room[-room.ctypes.data // 8 % WIDTH :], np.empty(WIDTH, dtype=np.uint32), longest
+    """One thread's work space."""
+    return aligned(_HEAD + (8 + dimensions) * longest), np.empty(WIDTH, dtype=np.uint32), longest
 
 
 @inlined

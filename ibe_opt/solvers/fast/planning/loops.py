@@ -7,7 +7,7 @@ from ibe_opt.solvers.fast.planning import kernel
 
 @sized_by("entering")
 @kernel
-def drop_doomed(starts: Ints, entering: Ints, owners: Ints, kept: Bools, counts: Ints, stack: Ints) -> None:
+def prune_moves(starts: Ints, entering: Ints, owners: Ints, kept: Bools, counts: Ints, stack: Ints) -> None:
     """Unmark, in cascade, the `kept` moves that can reach a state with none left.
 
     The moves that can reach a state are `entering[starts[state] : starts[state + 1]]`, and `counts` holds the

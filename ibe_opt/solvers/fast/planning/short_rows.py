@@ -7,6 +7,7 @@ import numpy as np
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.solvers.fast.intrinsics import (
     WIDTH,
+    aligned,
     in_any_lane,
     least,
     most,
@@ -24,9 +25,8 @@ SHORTEST, LONGEST = 6, 80
 
 
 def scratch(longest: int) -> Floats:
-    """One thread's work space, in which no vector straddles two cache lines."""
-    room = np.empty(WIDTH * (2 + 2 * longest))
-    return room[-room.ctypes.data // 8 % WIDTH :]
+    """One thread's work space."""
+    return aligned(1 + 2 * longest)
 
 
 @kernel

@@ -16,6 +16,7 @@ import numpy as np
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.solvers.fast.intrinsics import (
     WIDTH,
+    aligned,
     in_any_lane,
     least,
     most,
@@ -41,9 +42,8 @@ _SIZE, _FLOOR, _RANGE, _CENTER, _TILT, _MEAN, _FALL, _DISTANCE, _LOW, _HIGH, _SH
 
 
 def scratch(actions: int, longest: int) -> tuple[Floats, Ints, int]:
-    """One thread's work space, in which no vector straddles two cache lines."""
-    room = np.zeros(WIDTH * (_HEAD + 1 + actions * (_FIELDS + 2 * longest)))
-    return room[-room.ctypes.data // 8 % WIDTH :], np.empty(actions, dtype=np.int64), longest
+    """One thread's work space."""
+    return aligned(_HEAD + actions * (_FIELDS + 2 * longest)), np.empty(actions, dtype=np.int64), longest
 
 
 @inlined
