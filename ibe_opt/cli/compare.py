@@ -55,7 +55,8 @@ def command(
     ibe-opt compare case.yml --policy usual=all:usual --policy targeted.csv --ratio cost/qaly
     """
     if len(policy) < 2:
-        policy = [("", "baseline"), *([each for each in policy if each[1] != "baseline"] or [("", "best")])]
+        first = [each for each in policy if each[1] == "baseline"] or [("", "baseline")]
+        policy = first + ([each for each in policy if each not in first] or [("", "best")])
     named = _named(policy)
     run = request.load()
     from ibe_opt.pipeline.policies import compare_in

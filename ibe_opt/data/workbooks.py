@@ -56,7 +56,8 @@ def read_sheet(path: Path, name: str | None, decimal: str | None) -> Sheet:
             filled = list(islice((sheet for sheet in sheets if sheet.height), 2))
     except (calamine.CalamineError, zipfile.BadZipFile, OSError) as error:
         raise InputError(
-            f"{path} cannot be read as a workbook ({str(error)[:200]}). Save it again as .xlsx, without a password."
+            f"{path} cannot be read as a workbook ({str(error)[:200]}). Save it again as .xlsx, without a password "
+            "or stray cells far from the table."
         ) from error
     if not filled:
         raise InputError(f"{path} has no cells{f' in sheet {name}' if name else ''}. Check the file and `sheet`.")

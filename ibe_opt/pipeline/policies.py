@@ -9,7 +9,7 @@ from typing import Any
 from ibe_opt.data.policies import read_policy
 from ibe_opt.decisions import Comparison, Forecast, compare, forecast
 from ibe_opt.decisions.forecasting import checked_steps
-from ibe_opt.decisions.naming import NAMES, NO_BASELINE
+from ibe_opt.decisions.named_policies import NAMES, NO_BASELINE
 from ibe_opt.errors import InputError
 from ibe_opt.pipeline.run import Run
 from ibe_opt.policy import ALL, as_probabilities
@@ -34,8 +34,8 @@ def compare_in(run: Run, policies: Mapping[str, Any], **options: Any) -> Compari
     # Files first, so that a mistake in one is reported before anything is solved.
     order = sorted(policies, key=lambda name: isinstance(policies[name], str) and policies[name] in NAMES)
     found = {name: policy_in(run, policies[name], notes) for name in order}
-    options |= {"limits": run.case.limits, "ambiguity": run.ambiguity, "nature": run.nature, **run.planning_options}
-    options |= {"tolerance": run.case.tolerance, "jobs": run.jobs, **_drawing(run)}
+    options |= {"limits": run.case.limits, "ambiguity": run.ambiguity, "nature": run.nature}
+    options |= {**run.solving_options, **_drawing(run)}
     result = compare(run.estimate or run.mdp, {name: found[name] for name in policies}, **options)
     return replace(result, notes=(*notes, *result.notes))
 

@@ -17,7 +17,7 @@ from ibe_opt.errors import IbeOptError, InputError, UnboundedError, check_choice
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks, SideInformation, bind_blocks
 from ibe_opt.parallel import worker_count
-from ibe_opt.parts.limits import without_chances
+from ibe_opt.parts.outcome_limits import without_chances
 from ibe_opt.planning.best_case import Side
 
 if TYPE_CHECKING:
@@ -68,6 +68,11 @@ class Run:
         options = {"highs_options": solver.highs_options, "ipopt_options": solver.ipopt_options}
         return {"support": self.case.support, "solver": solver.plan, **options}
 
+    @property
+    def solving_options(self) -> dict[str, Any]:
+        """For a whole plan, where `planning_options` serve one backup too."""
+        return {"tolerance": self.case.tolerance, "jobs": self.jobs, **self.planning_options}
+
     @cached_property
     def estimate(self) -> Estimate | None:
         """None without a `target`."""
@@ -93,13 +98,16 @@ class Run:
         """The model to plan in: the estimate, or the source without a `target`."""
         return self.case.source if self.estimate is None else self.estimate.mdp
 
-    @cached_property
-    def target_plan(self) -> planning.Plan:
+    def check_chances(self) -> None:
         if not self.has_draws and (names := [name for name, given in self.case.limits.items() if given.get("chance")]):
             raise InputError(
                 f"`limits.{names[0]}.chance` is a share of the draws, which need a `target`, `method: pooled` and "
                 "`draws` above 0. Give those, or remove the chance."
             )
+
+    @cached_property
+    def target_plan(self) -> planning.Plan:
+        self.check_chances()
         return self.limited_plan(self.mdp, self.ambiguity)
 
     @property
@@ -120,9 +128,8 @@ class Run:
             plan = self.plan(fit.mdp, ambiguity)
             return appraise(fit, plan.policy, plan, self.baseline, self.test_confidence, case.seed, case.draws)
         caution = DEFAULT_CAUTION if case.caution is None else case.caution
-        options = {"draws": case.draws, "tolerance": case.tolerance, "jobs": self.jobs, **self.planning_options}
-        baseline, confidence = self.baseline, self.test_confidence
-        return decide(fit, ambiguity, baseline, caution, confidence, case.seed, limits=case.limits, **options)
+        options = {"limits": case.limits, "draws": case.draws, **self.solving_options}
+        return decide(fit, ambiguity, self.baseline, caution, self.test_confidence, case.seed, **options)
 
     def appraisal(self, policy: Any, evaluation: planning.Evaluation) -> Decision | None:
         """The same figures for a given policy."""
@@ -225,19 +232,17 @@ class Run:
         return notes
 
     def plan(self, mdp: MDP, ambiguity: Blocks = ()) -> planning.Plan:
-        options = {"tolerance": self.case.tolerance, "jobs": self.jobs, **self.planning_options}
-        return planning.plan(mdp, ambiguity, nature=self.nature, **options)
+        return planning.plan(mdp, ambiguity, nature=self.nature, **self.solving_options)
 
     def limited_plan(self, mdp: MDP, ambiguity: Blocks = ()) -> planning.Plan:
         """The same within the case's limits, which hold in `mdp` itself, whatever their `chance`."""
-        options = {"tolerance": self.case.tolerance, "jobs": self.jobs, **self.planning_options}
-        return planning.plan(mdp, ambiguity, limits=without_chances(self.case.limits), nature=self.nature, **options)
+        limits = without_chances(self.case.limits)
+        return planning.plan(mdp, ambiguity, limits=limits, nature=self.nature, **self.solving_options)
 
     def evaluate(self, mdp: MDP, policy: Any, ambiguity: Blocks = (), *, judging: bool = False) -> planning.Evaluation:
         """With `judging`, against the case's limits too."""
-        options = {"tolerance": self.case.tolerance, "jobs": self.jobs, **self.planning_options}
         limits = self.case.limits if judging else None
-        return planning.evaluate(mdp, policy, ambiguity, limits=limits, nature=self.nature, **options)
+        return planning.evaluate(mdp, policy, ambiguity, limits=limits, nature=self.nature, **self.solving_options)
 
     def next_values(self, plan: planning.Plan) -> Floats:
         """(S,): the values that the first decision of `plan` looks ahead to."""

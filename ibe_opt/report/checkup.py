@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ibe_opt import planning
-from ibe_opt.errors import InputError
+from ibe_opt.errors import InputError, problems_of
 from ibe_opt.pipeline import Run
 from ibe_opt.report.coverage import BANDS, Coverage, samples_by_pair
 from ibe_opt.report.figures import Excerpt, percent
@@ -29,6 +29,7 @@ class Checkup:
         except InputError as error:
             mdp, notes = run.case.source, run.case_notes
             problems += error.problems
+        problems += problems_of(run.check_chances)
         try:
             if run.ambiguity:
                 # One answer of nature's shows a set that is empty, not linear, or beyond the chosen solver.

@@ -89,7 +89,11 @@ class Explanation:
             ambiguity = ", ".join(describe_blocks(self.solution.case.ambiguity).values())
             name = f"{self.solution.run.nature.capitalize()} case"
             rows.append((name, f"moves {number(self.nature_moves, 4)} of the probability, under {ambiguity}"))
-        if (decision := self.solution.decision) is not None:
+        if self.solution.case.limits:
+            # A state's choice is not judged alone: it may lose, to leave room for another's.
+            if self._looks_beaten():
+                rows.append(("Decision", "another action is worth more here, but the `limits` count against it"))
+        elif (decision := self.solution.decision) is not None:
             baseline = baseline_name(self.solution.case)
             if not np.isnan(share := decision.chance_better[self.state]):
                 rows.append(("Decision", f"leaves {baseline}; the chance that this is better is {chance(share)}"))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ibe_opt as ibe
-from tests.cli.helpers import ROBUST, ROOT, gamble, line_of, read_csv, run, run_json, write_csv
+from tests.cli.helpers import BOUND, ROBUST, ROOT, gamble, line_of, read_csv, run, run_json, write_csv
 
 POOLED = {"method": None, "draws": 50}
 
@@ -120,3 +120,20 @@ def test_collect_replaces_only_its_own_unchanged_table(tmp_path):
     assert "not an unchanged" in run("collect", case, "--samples", 5, "-o", path, status=2).stderr
     assert "is an input" in run("collect", case, "--samples", 5, "-o", tmp_path / "log.csv", status=2).stderr
     assert "pooled" in run("collect", case, "--samples", 5, "--set", "draws=0", status=2).stderr
+
+
+def test_collect_says_truly_which_keys_it_uses(tmp_path):
+    notes = " ".join(
+        run_json("collect", gamble(tmp_path, **POOLED, **BOUND, **ROBUST, target=None), "--samples", 9)["notes"]
+    )
+    assert "`ambiguity` does not enter" in notes and "not used" not in notes
+
+
+def test_collect_writes_no_csv_under_a_workbooks_name(tmp_path):
+    refused = run("collect", gamble(tmp_path, **POOLED), "--samples", 9, "-o", tmp_path / "wanted.xlsx", status=2)
+    assert ".csv" in refused.stderr and not (tmp_path / "wanted.xlsx").exists()
+
+
+def test_a_lone_baseline_keeps_its_name(tmp_path):
+    compared = run_json("compare", gamble(tmp_path, **POOLED), "--policy", "usual=baseline")["policies"]
+    assert [each["name"] for each in compared] == ["usual", "best"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cli.helpers import gamble, read_csv, run, run_json, write_csv
+from tests.cli.helpers import gamble, line_of, read_csv, run, run_json, write_csv
 from tests.solvers.readers import READERS
 
 
@@ -115,3 +115,13 @@ def test_an_outcome_whose_first_rows_are_na_is_still_one(tmp_path):
     rows = [*[("safe", "NA", 0)] * 5, ("safe", 7, 0), ("risky", 7, 4)]
     write_csv(tmp_path / "values.csv", "action,fee,cost", rows)
     assert run_json("solve", path)["outcomes"]["fee"]["value"] == pytest.approx(7)
+
+
+def test_check_finds_a_chance_without_draws(tmp_path):
+    path = case(tmp_path, limits={"cost": {"at_most": 1, "chance": 0.9}})
+    assert "`limits.cost.chance`" in run("check", path, status=2).stderr
+
+
+def test_explain_blames_the_limit_and_not_the_evidence(tmp_path):
+    path = case(tmp_path, method="pooled", draws=10, baseline="all:safe", limits={"cost": {"at_most": 0}})
+    assert "`limits` count against it" in line_of(run("explain", path, "--pair", "start", "risky").stdout, "Decision")
