@@ -1,4 +1,4 @@
-"""The errors that a user can cause. Each says where, what, and what to do."""
+"""The errors that a user can cause, and the commonest checks. Each says where, what, and what to do."""
 
 import importlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
-from numbers import Real
+from numbers import Integral, Real
 from types import ModuleType
 
 # Of the mistakes of one kind in one file, the others are only counted.
@@ -107,6 +107,22 @@ def suggestion(word: str, valid: Collection[str]) -> str:
 def check_choice(name: str, value: object, valid: Collection[str]) -> None:
     if not isinstance(value, str) or value not in valid:
         raise InputError(f"`{name}` cannot be {value!r}. {suggestion(str(value), valid)}")
+
+
+def check_names(owner: str, given: Iterable[str], valid: Collection[str]) -> None:
+    for name in given:
+        if name not in valid:
+            raise InputError(f"{owner} has no parameter {name!r}. {suggestion(str(name), valid)}")
+
+
+def check_share(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise InputError(f"`{name}` is {value!r}. Give a number from 0 to 1.")
+
+
+def check_whole(name: str, value: object, least: int = 0) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"`{name}` is {value!r}. Give a whole number from {least}.")
 
 
 def check_confidence(confidence: object) -> None:

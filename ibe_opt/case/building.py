@@ -32,8 +32,8 @@ from ibe_opt.errors import InputError
 from ibe_opt.mdp import MDP
 from ibe_opt.models.blocks import Interval
 from ibe_opt.models.side_information import Blocks
-from ibe_opt.parts.limits import as_limits
 from ibe_opt.parts.logged import carrying
+from ibe_opt.parts.outcome_limits import as_limits
 from ibe_opt.parts.outcomes import as_objective
 from ibe_opt.parts.rewards import Unlisted
 from ibe_opt.policy import ALL, as_probabilities

@@ -24,8 +24,8 @@ from ibe_opt.data.panels.wide import visit_columns
 from ibe_opt.data.reading import read_table
 from ibe_opt.data.transitions import run_starts
 from ibe_opt.errors import InputError
+from ibe_opt.parts.row_totals import RESCALED, usual_total
 from ibe_opt.parts.spelling import positions
-from ibe_opt.parts.totals import RESCALED, usual_total
 
 _COMMENTS = {
     "source": "The model of the related environment. Paths start at this file's folder.",

@@ -86,7 +86,7 @@ def _estimation_model(run: Run, pair: tuple[int, int] | None) -> pyo.ConcreteMod
 
 def _occupancy_model(run: Run, pair: tuple[int, int] | None) -> pyo.ConcreteModel:
     """A limit with a `chance` has the tightened bound for which `solve` plans."""
-    from ibe_opt.parts.limits import without_chances
+    from ibe_opt.parts.outcome_limits import without_chances
     from ibe_opt.planning import occupancy_model
 
     if run.ambiguity:

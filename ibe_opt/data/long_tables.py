@@ -18,7 +18,7 @@ from ibe_opt.data.transitions import Transitions, model_of
 from ibe_opt.errors import InputError, RowError, also_checking
 from ibe_opt.parts import spelling
 from ibe_opt.parts.labels import Labels
-from ibe_opt.parts.totals import check_totals
+from ibe_opt.parts.row_totals import check_totals
 from ibe_opt.strictness import is_strict
 
 _NAMED_STATES = 8

@@ -17,7 +17,7 @@ from ibe_opt.data.transitions import merged
 from ibe_opt.errors import MOST_LISTED, InputError, RowError, suggestion
 from ibe_opt.parts import spelling
 from ibe_opt.parts.labels import Labels, labels_of
-from ibe_opt.parts.totals import RESCALED, check_totals, usual_total
+from ibe_opt.parts.row_totals import RESCALED, check_totals, usual_total
 
 
 def model_from_matrices(by_action: Mapping[str, Matrix]) -> ParsedModel:

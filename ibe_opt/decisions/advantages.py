@@ -8,7 +8,7 @@ from ibe_opt.arrays import Floats
 from ibe_opt.decisions import intervals
 from ibe_opt.decisions.baseline import differences
 from ibe_opt.decisions.draws import Draws
-from ibe_opt.decisions.following import Follower
+from ibe_opt.decisions.fixed_policy import FixedPolicy
 from ibe_opt.decisions.valuation import Watcher, difference, in_draws
 from ibe_opt.policy import chosen, rule_at
 
@@ -39,7 +39,7 @@ class Advantages:
         """
         mdp = self.mdp
         estimated, squares = np.zeros((2, mdp.horizon or 1, *mdp.available.shape))
-        for step, worth, values in Follower(mdp, self.baseline).backups(mdp, mdp.expected_rewards):
+        for step, worth, values in FixedPolicy(mdp, self.baseline).backups(mdp, mdp.expected_rewards):
             # Where the baseline loses without end, no change can fall short.
             estimated[step] = np.where(np.isneginf(values)[:, None], -np.inf, self._advantages(step, worth))
         unit = np.abs(mdp.expected_rewards).max() or 1.0

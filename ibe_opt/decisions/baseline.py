@@ -10,7 +10,7 @@ from ibe_opt.arrays import Bools
 from ibe_opt.errors import InputError, UnboundedError
 from ibe_opt.estimation import Estimate
 from ibe_opt.mdp import MDP
-from ibe_opt.parts.limits import without_chances
+from ibe_opt.parts.outcome_limits import without_chances
 from ibe_opt.policy import checked_policy, has_steps, is_random, shares
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ibe_opt import entries, planning
 from ibe_opt.arrays import Bools, Floats
-from ibe_opt.decisions.following import bounded
+from ibe_opt.decisions.fixed_policy import bounded
 from ibe_opt.errors import SolverError, UnboundedError
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks

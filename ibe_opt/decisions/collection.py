@@ -6,20 +6,22 @@ in their visits to the pair. So a pair's stake is w = σ·δ, where σ is the st
 the samples n, old and new together, are in proportion to w (Neyman's allocation).
 """
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ibe_opt import entries, planning
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.decisions.draws import Draws, check_fit, check_whole, default_draws, generator
-from ibe_opt.decisions.following import Follower
-from ibe_opt.decisions.limits import at_prices
-from ibe_opt.errors import InputError, SolverError, UnboundedError
+from ibe_opt.decisions.draws import Draws, check_fit, default_draws, generator
+from ibe_opt.decisions.fixed_policy import FixedPolicy
+from ibe_opt.errors import InputError, SolverError, UnboundedError, check_whole
 from ibe_opt.estimation import Estimate
 from ibe_opt.limits import MAX_SAMPLES, check_size
 from ibe_opt.mdp import MDP
-from ibe_opt.parts.limits import without_chances
+from ibe_opt.parts.outcome_limits import SIDES, Limit, without_chances
+from ibe_opt.parts.outcomes import weighted
 from ibe_opt.planning.solve import Limits, checked_limits
 
 # The share that is spread evenly, to find changes that the draws do not expect.
@@ -61,10 +63,17 @@ def collect(
     return _rounded(wanted, int(samples), generator(seed, 1)).reshape(mdp.available.shape)
 
 
+def at_prices(fit: Estimate, limits: Mapping[str, Limit]) -> Estimate:
+    """The estimate with a reward that charges for the outcomes at a plan's prices, and so stands in for its limits."""
+    weights = {name: -SIDES[limit.side] * limit.price for name, limit in limits.items() if limit.side and limit.price}
+    rewards = weighted({"": fit.mdp.rewards, **fit.mdp.outcomes}, {"": 1.0, **weights})
+    return replace(fit, mdp=replace(fit.mdp, rewards=rewards))
+
+
 def _stakes(mdp: MDP, models: Draws, jobs: int | None) -> tuple[Floats, Any]:
     """(S·A,): each pair's w, and whether a sample could teach anything, as it cannot where the blocks fix the row."""
     plan = planning.plan(mdp, jobs=jobs)
-    current = Follower(mdp, plan.policy)
+    current = FixedPolicy(mdp, plan.policy)
     visits, squares, varies = current.visits(mdp), np.zeros(len(mdp.active)), np.zeros(len(mdp.active), dtype=bool)
     for model, _ in models.each("Planning in each draw"):
         varies |= entries.reduce_rows(mdp.kernel, entries.values_on(mdp.kernel, model.kernel) != mdp.kernel.data) > 0
@@ -73,7 +82,7 @@ def _stakes(mdp: MDP, models: Draws, jobs: int | None) -> tuple[Floats, Any]:
         except (UnboundedError, SolverError):
             # At discount 1 a draw may have no best policy, and then it says nothing about the choice.
             continue
-        squares += (Follower(model, best).visits(model) - current.visits(model)) ** 2
+        squares += (FixedPolicy(model, best).visits(model) - current.visits(model)) ** 2
     differences = np.sqrt(squares / models.count) + _OWN_VISITS * visits
     # A row with one successor varies in no draw, but a sample may still show another.
     is_open = mdp.active & (varies | (entries.reduce_rows(mdp.kernel, mdp.kernel.data > 0) == 1))
@@ -81,7 +90,7 @@ def _stakes(mdp: MDP, models: Draws, jobs: int | None) -> tuple[Floats, Any]:
     return differences * _deviations(mdp, current) * is_open, is_open
 
 
-def _deviations(mdp: MDP, current: Follower) -> Floats:
+def _deviations(mdp: MDP, current: FixedPolicy) -> Floats:
     """σ, in units of the largest outcome. With a horizon, of the steps' mean values."""
     kernel = mdp.kernel
     outcomes = mdp.entry_rewards + mdp.discount * current.ahead()[kernel.indices]

@@ -19,11 +19,11 @@ from ibe_opt.decisions import intervals
 from ibe_opt.decisions.advantages import Advantages, Paired
 from ibe_opt.decisions.baseline import baseline_policy, differences, for_each_step, simplest
 from ibe_opt.decisions.caution import cautious_policy
+from ibe_opt.decisions.chance_constraints import enough_draws, tightened_plan
 from ibe_opt.decisions.draws import Draws, check_fit
 from ibe_opt.decisions.intervals import Interval
-from ibe_opt.decisions.limits import drawn_outcomes, enough_draws, tightened_plan
 from ibe_opt.decisions.result import Decision
-from ibe_opt.decisions.valuation import difference
+from ibe_opt.decisions.valuation import difference, drawn_outcomes
 from ibe_opt.errors import InputError, UnboundedError, check_confidence
 from ibe_opt.estimation import Estimate
 from ibe_opt.mdp import Support

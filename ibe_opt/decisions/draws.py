@@ -1,14 +1,13 @@
 """The plausible targets that a decision looks at: how many, and the same ones on every pass."""
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from ibe_opt import entries, progress
 from ibe_opt.arrays import Floats
-from ibe_opt.errors import InputError
+from ibe_opt.errors import InputError, check_whole
 from ibe_opt.estimation import Estimate
 from ibe_opt.mdp import MDP
 
@@ -38,11 +37,6 @@ def check_fit(fit: Any) -> None:
         raise InputError(f"`fit` is of type {type(fit).__name__}. Give the result of ibe.estimate(source, counts).")
     if fit.method != "pooled":
         raise InputError(f"`fit` was made by `method: {fit.method}`, which has no draws. Use `method: pooled`.")
-
-
-def check_whole(name: str, value: Any, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-        raise InputError(f"`{name}` is {value!r}. Give a whole number from {least}.")
 
 
 def generator(seed: Any, stream: int = 0) -> np.random.Generator:

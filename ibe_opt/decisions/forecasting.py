@@ -17,12 +17,12 @@ import numpy as np
 
 from ibe_opt import limits
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.decisions.draws import Draws, check_whole, mean_rewards, model_and_draws
-from ibe_opt.decisions.following import Follower
+from ibe_opt.decisions.draws import Draws, mean_rewards, model_and_draws
+from ibe_opt.decisions.fixed_policy import FixedPolicy
 from ibe_opt.decisions.intervals import share_intervals
-from ibe_opt.decisions.naming import policy_named
+from ibe_opt.decisions.named_policies import policy_named
 from ibe_opt.display import Displayed
-from ibe_opt.errors import InputError, check_confidence
+from ibe_opt.errors import InputError, check_confidence, check_whole
 from ibe_opt.estimation import Estimate
 from ibe_opt.mdp import MDP
 
@@ -131,13 +131,13 @@ def forecast(
     check_confidence(confidence)
     mdp, models = model_and_draws(fit, draws, seed)
     steps = checked_steps(mdp, steps)
-    follower = Follower(mdp, policy_named(fit, policy, seed=seed, draws=models.count if models else 0))
+    fixed = FixedPolicy(mdp, policy_named(fit, policy, seed=seed, draws=models.count if models else 0))
     measures = {name: mdp.with_outcome(name) for name in mdp.outcomes}
     if not mdp.objective and mdp.entry_rewards.any():
         measures.setdefault("cost" if mdp.minimises else "reward", mdp)
     others = mdp.n_actions + 2 * len(measures)
-    followed, notes = _followed(follower, steps, states, others)
-    course = _Course(follower, steps, followed, list(measures.values()))
+    followed, notes = _followed(fixed, steps, states, others)
+    course = _Course(fixed, steps, followed, list(measures.values()))
     tables = [course.table(mdp)]
     if models is not None:
         tables += course.bands(tables[0], models, confidence)
@@ -163,9 +163,9 @@ def checked_steps(mdp: MDP, steps: int | None) -> int:
     return int(steps)
 
 
-def _followed(follower: Follower, steps: int, states: Any, others: int) -> tuple[Ints, tuple[str, ...]]:
+def _followed(fixed: FixedPolicy, steps: int, states: Any, others: int) -> tuple[Ints, tuple[str, ...]]:
     """The states to follow, and a note if that choice was ours. The table has `others` more columns."""
-    mdp = follower.mdp
+    mdp = fixed.mdp
     notes: tuple[str, ...] = ()
     if states is None and (steps + 1) * (mdp.n_states + others) > MAX_ENTRIES:
         states = int(np.clip(MAX_ENTRIES // (steps + 1) - others, 1, _FULLEST))
@@ -174,7 +174,7 @@ def _followed(follower: Follower, steps: int, states: Any, others: int) -> tuple
         followed = np.argsort(mdp.terminal, kind="stable")
     elif isinstance(states, Integral) or not isinstance(states, Iterable):
         check_whole("states", states, 1)
-        held = sum((present for _, present in follower.flows(mdp, steps)), mdp.initial)
+        held = sum((present for _, present in fixed.flows(mdp, steps)), mdp.initial)
         followed = np.sort(np.argsort(-held, kind="stable")[: int(states)])
     else:
         named = [states] if isinstance(states, str) else states
@@ -188,18 +188,18 @@ def _followed(follower: Follower, steps: int, states: Any, others: int) -> tuple
 class _Course:
     """A forecast as one table: a row for each step; columns for the `states`, the actions, outcomes and totals."""
 
-    follower: Follower
+    fixed: FixedPolicy
     steps: int
     states: Ints
     measures: list[MDP]
 
     def table(self, model: MDP) -> Floats:
-        mdp, pairs, count = self.follower.mdp, self.follower.pairs, len(self.measures)
+        mdp, pairs, count = self.fixed.mdp, self.fixed.pairs, len(self.measures)
         paid = np.array([by.sign * mean_rewards(model, by)[pairs] for by in self.measures]).reshape(count, len(pairs))
         table = np.zeros((self.steps + 1, len(self.states) + mdp.n_actions + 2 * count))
         shares, actions, outcomes, totals = np.split(table, np.cumsum([len(self.states), mdp.n_actions, count]), axis=1)
         shares[0], taking = mdp.initial[self.states], pairs % mdp.n_actions
-        for step, (taken, present) in enumerate(self.follower.flows(model, self.steps)):
+        for step, (taken, present) in enumerate(self.fixed.flows(model, self.steps)):
             shares[step + 1], outcomes[step] = present[self.states], paid @ taken
             actions[step] = np.bincount(taking, taken, mdp.n_actions)
         totals[:] = outcomes.cumsum(axis=0)

@@ -19,11 +19,10 @@ from ibe_opt import entries, limits, progress
 from ibe_opt.arrays import Floats
 from ibe_opt.data.transitions import END
 from ibe_opt.environments.cells import Cells
-from ibe_opt.environments.checks import check_whole
 from ibe_opt.environments.geometry import scaled
 from ibe_opt.environments.physics import System, system_of
 from ibe_opt.environments.rollouts import Simulator
-from ibe_opt.errors import InputError
+from ibe_opt.errors import InputError, check_whole
 from ibe_opt.mdp import MDP
 from ibe_opt.parts.rewards import Rewards
 

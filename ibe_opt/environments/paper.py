@@ -13,10 +13,9 @@ import numpy as np
 
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.environments import paper_control, paper_grids
-from ibe_opt.environments.checks import check_names, check_share, check_whole
 from ibe_opt.environments.environment import Environment
 from ibe_opt.environments.geometry import scaled
-from ibe_opt.errors import check_choice
+from ibe_opt.errors import check_choice, check_names, check_share, check_whole
 from ibe_opt.mdp import MDP
 
 # Turns a kernel and rewards into a model, with the caller's discount and horizon.

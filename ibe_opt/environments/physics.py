@@ -9,8 +9,7 @@ import numpy as np
 
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.data.gymnasium_making import make
-from ibe_opt.environments.checks import check_names
-from ibe_opt.errors import InputError
+from ibe_opt.errors import InputError, check_names
 
 
 class System(ABC):

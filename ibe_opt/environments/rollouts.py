@@ -10,9 +10,9 @@ from scipy.sparse import csr_array
 from ibe_opt import progress
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.environments.cells import Cells
-from ibe_opt.environments.checks import check_whole
 from ibe_opt.environments.physics import System
 from ibe_opt.environments.simulate import MAX_STEPS, Sampler, decision_rules
+from ibe_opt.errors import check_whole
 from ibe_opt.mdp import MDP
 
 _SIDE_BY_SIDE = 100

@@ -13,8 +13,7 @@ from scipy.sparse import csr_array
 
 from ibe_opt import entries, limits
 from ibe_opt.arrays import Ints
-from ibe_opt.environments.checks import check_whole
-from ibe_opt.errors import InputError
+from ibe_opt.errors import InputError, check_whole
 from ibe_opt.mdp import MDP, check_mdp
 from ibe_opt.parts.logged import Counts, LoggedRewards, carrying
 from ibe_opt.policy import as_probabilities

@@ -6,9 +6,8 @@ from scipy.sparse import csr_array
 
 from ibe_opt import limits
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.environments.checks import check_share, check_whole
 from ibe_opt.environments.geometry import grid_moves
-from ibe_opt.errors import InputError
+from ibe_opt.errors import InputError, check_share, check_whole
 from ibe_opt.mdp import MDP
 
 

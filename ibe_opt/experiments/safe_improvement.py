@@ -12,7 +12,7 @@ from ibe_opt.arrays import Bools, Floats
 from ibe_opt.case.fields import Size, Whole
 from ibe_opt.case.model import Case
 from ibe_opt.decisions.baseline import for_each_step, simplest
-from ibe_opt.decisions.following import Follower
+from ibe_opt.decisions.fixed_policy import FixedPolicy
 from ibe_opt.errors import InputError
 from ibe_opt.estimation import Estimate
 from ibe_opt.experiments.method import Method, Trial
@@ -70,7 +70,7 @@ class Spibb(Method):
                 values = chosen(policy[step], worth)
             return simplest(policy)
         for _ in range(_MOST_IMPROVEMENTS):
-            ((_, worth, _),) = Follower(mdp, policy).backups(mdp, mdp.expected_rewards)
+            ((_, worth, _),) = FixedPolicy(mdp, policy).backups(mdp, mdp.expected_rewards)
             policy, before = _improved(policy, worth, is_known), policy
             if np.array_equal(policy, before):
                 break

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.environments.checks import check_whole
-from ibe_opt.errors import InputError, check_choice
+from ibe_opt.errors import InputError, check_choice, check_whole
 from ibe_opt.meta.settings import ADAPTATIONS, MAX_COUNT
 
 

@@ -13,8 +13,7 @@ import numpy as np
 
 from ibe_opt import limits
 from ibe_opt.data.files import check_file
-from ibe_opt.environments.checks import check_whole
-from ibe_opt.errors import InputError, check_choice
+from ibe_opt.errors import InputError, check_choice, check_whole
 from ibe_opt.meta.learner import Learner
 from ibe_opt.meta.neural.learner import NeuralLearner
 from ibe_opt.meta.settings import MethodName

@@ -13,8 +13,7 @@ import numpy as np
 
 from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.environments.checks import check_whole
-from ibe_opt.errors import InputError, UnboundedError, check_choice, check_confidence
+from ibe_opt.errors import InputError, UnboundedError, check_choice, check_confidence, check_whole
 from ibe_opt.estimation import estimate
 from ibe_opt.estimation.counts import aligned
 from ibe_opt.estimation.impossible import Impossible

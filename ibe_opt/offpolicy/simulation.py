@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ibe_opt.environments.checks import check_whole
 from ibe_opt.environments.simulate import simulate_steps
-from ibe_opt.errors import InputError
+from ibe_opt.errors import InputError, check_whole
 from ibe_opt.mdp import MDP
 from ibe_opt.offpolicy.episodes import Episodes
 from ibe_opt.offpolicy.layout import Layout

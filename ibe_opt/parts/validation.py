@@ -13,7 +13,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.errors import InputError, RowError
 from ibe_opt.parts.labels import Index, Labels
-from ibe_opt.parts.totals import RESCALED, check_totals, usual_total
+from ibe_opt.parts.row_totals import RESCALED, check_totals, usual_total
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -11,7 +11,7 @@ import numpy as np
 from ibe_opt.arrays import Floats
 from ibe_opt.display import Displayed
 from ibe_opt.mdp import MDP
-from ibe_opt.parts.limits import Limit
+from ibe_opt.parts.outcome_limits import Limit
 from ibe_opt.parts.outcomes import Total
 from ibe_opt.policy import is_random
 

@@ -16,7 +16,7 @@ import numpy as np
 from ibe_opt.arrays import Bools
 from ibe_opt.errors import InputError, UnboundedError
 from ibe_opt.mdp import MDP, Support, check_mdp
-from ibe_opt.parts.limits import Limit, as_limits, usual_size
+from ibe_opt.parts.outcome_limits import Limit, as_limits, usual_size
 from ibe_opt.parts.outcomes import Total
 from ibe_opt.planning.accuracy import check_tolerance
 from ibe_opt.planning.ambiguity import DEFAULT_SOLVERS, PLANNERS, Solvers, choose_nature
@@ -144,6 +144,12 @@ def limited_planner(
     return Planner(mdp, limits, Tools(partial(plan, jobs=jobs), partial(evaluate, jobs=jobs), *settings))
 
 
+def infinite_total(mdp: MDP, policy: Any, ambiguity: Any = (), **options: Any) -> float:
+    """∞ or −∞, for a policy whose value `evaluate` finds unbounded. A slight discount shows the sign."""
+    discounted = evaluate(replace(mdp, discount=1 - 1e-7), policy, ambiguity, **options | {"tolerance": None})
+    return float(np.copysign(np.inf, discounted.value))
+
+
 @dataclass(eq=False)
 class _Totals:
     """A policy's outcomes, found on first use."""
@@ -162,9 +168,8 @@ class _Totals:
         try:
             worth = evaluate(measure, self.policy, jobs=self.jobs)
         except UnboundedError:
-            # The objective may be finite where an outcome is not. A slight discount shows the sign.
-            slightly = evaluate(replace(measure, discount=1 - 1e-7), self.policy, jobs=self.jobs)
-            return Total(float(np.copysign(np.inf, slightly.value)))
+            # The objective may be finite where an outcome is not.
+            return Total(infinite_total(measure, self.policy, jobs=self.jobs))
         return Total(worth.value, error_bound=worth.error_bound)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from markupsafe import Markup
 
 from ibe_opt.decisions import Comparison
-from ibe_opt.decisions.compared import ComparedPolicy
-from ibe_opt.decisions.ratios import Ratio
+from ibe_opt.decisions.comparison.ratios import Ratio
+from ibe_opt.decisions.comparison.result import ComparedPolicy
 from ibe_opt.decisions.valuation import difference
 from ibe_opt.planning import Total
 from ibe_opt.report.charts import Dots, Lines, Series

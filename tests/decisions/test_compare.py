@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ibe_opt as ibe
+from ibe_opt.decisions.intervals import spread_out
 from tests.decisions.helpers import CRITERIA, dense_total, some_draws, with_draws, with_outcomes
 
 PRICED = {"qaly": 100, "cost": -1}
@@ -19,14 +20,14 @@ def options(points, objective=PRICED):
     return ibe.MDP.from_arrays(kernel, discount=1, **setting), {name: f"all:{name}" for name in points}
 
 
-def cures(chances, price=10.0, **more):
+def cures(chances, price=10.0, worth=100, **more):
     """`treat` costs `price`, and cures with one of `chances` in each draw, against a half without it."""
 
     def kernel(chance):
         return np.array([[[0, 0.5, 0.5], [0, chance, 1 - chance]], [[0, 1, 0]] * 2, [[0, 0, 1]] * 2])
 
     outcomes = {"cost": [[0, price], [0, 0], [0, 0]], "qaly": np.broadcast_to([0, 1.0, 0], (3, 2, 3))}
-    setting = {"terminal": [1, 2], "initial": 0, "actions": ["wait", "treat"], "objective": PRICED}
+    setting = {"terminal": [1, 2], "initial": 0, "actions": ["wait", "treat"], "objective": PRICED | {"qaly": worth}}
     source = ibe.MDP.from_arrays(kernel(np.mean(chances)), discount=1, outcomes=outcomes, **setting)
     fit = with_draws(ibe.estimate(source, np.zeros((3, 2, 3))), list(map(kernel, chances)))
     return ibe.compare(fit, ["all:wait", "all:treat"], ratio="cost/qaly", draws=len(chances), **more)
@@ -43,7 +44,7 @@ def test_every_figure_in_every_draw_is_that_of_dense_linear_algebra(criterion):
         for name in ("cost", "qaly")
     )
     value = 3 * qaly - cost
-    wins = np.bincount(value[:, 1:].argmax(axis=0), minlength=len(policies))
+    wins = np.bincount(spread_out(value[:, 1:]).argmax(axis=0), minlength=len(policies))
     for at, each in enumerate(result.policies):
         pairs = [(each.value, value[at]), (each.outcomes["cost"], cost[at]), (each.difference, value[at] - value[0])]
         for total, expected in [*pairs, (each.outcome_differences["qaly"], qaly[at] - qaly[0])]:
@@ -106,9 +107,12 @@ def test_the_objective_says_whether_more_of_an_outcome_is_better():
 
 
 @pytest.mark.parametrize("chances", [np.linspace(0.7, 0.9, 101), np.linspace(0.1, 0.3, 101), np.linspace(0.8, 0.9, 9)])
-def test_a_certain_cost_over_an_uncertain_gain_has_the_ends_of_the_gain(chances):
-    treat = cures(chances).policies[1]
-    assert treat.ratio.interval == pytest.approx(sorted(10 / np.array(treat.outcome_differences["qaly"].interval)))
+def test_a_ratios_interval_ends_at_the_prices_at_which_that_of_the_difference_in_value_ends_at_zero(chances):
+    low, high = cures(chances).policies[1].ratio.interval
+    below, above = (cures(chances, worth=price).policies[1].difference.interval for price in (low, high))
+    ends = (below.high, above.low) if low > 0 else (below.low, above.high)
+    assert low < 10 / (chances.mean() - 0.5) < high
+    assert ends == pytest.approx((0, 0), abs=1e-6)
 
 
 def test_a_denominator_that_may_be_zero_gives_chances_and_no_interval():
@@ -117,7 +121,8 @@ def test_a_denominator_that_may_be_zero_gives_chances_and_no_interval():
     assert (ratio.value, ratio.interval, ratio.verdict) == (pytest.approx(100), None, "trade-off")
     assert (ratio.chance_dominant, ratio.chance_dominated) == (0, 10 / 40)
     assert "no bounded interval" in result.notes[0]
-    assert result.acceptability([0, 100, 1e9])["all:treat"] == pytest.approx(np.array([0.5, 20.5, 30.5]) / 41)
+    helps = np.count_nonzero(spread_out(np.linspace(0.405, 0.795, 40)) > 0.5)
+    assert result.acceptability([0, 100, 1e9])["all:treat"] == pytest.approx((np.array([0, 20, helps]) + 0.5) / 41)
 
 
 def test_only_a_policy_that_keeps_the_limits_can_be_best():
@@ -189,3 +194,26 @@ def test_best_is_planned_for_the_case_of_nature_that_it_is_valued_in():
     for model in (mdp, ibe.estimate(mdp, None)):
         found = ibe.compare(model, ["best"], ambiguity=[ibe.TotalVariation(0.2)], nature="best")
         assert found["best"].robust_value == pytest.approx(0.7)
+
+
+def test_a_large_fixed_cost_does_not_hide_the_best_policy():
+    result = ibe.compare(*options({"old": (1e7 + 5, 0), "new": (1e7, 0)}))
+    assert (result.best, result["new"].difference.value) == ("new", pytest.approx(5))
+
+
+def test_at_the_objectives_own_price_the_acceptability_is_the_chance_of_being_best():
+    result = cures(np.linspace(0.55, 0.85, 40))
+    assert result.acceptability([100])["all:treat"] == pytest.approx([result["all:treat"].chance_best])
+
+
+def test_the_worst_case_counts_the_first_step_as_the_value_does():
+    mdp = ibe.MDP.from_arrays([[[0.9, 0.1]], [[0.0, 1.0]]], [[1.0], [0.0]], discount=0.5, initial=0)
+    (only,) = ibe.compare(mdp, ["best"], ambiguity=[ibe.TotalVariation(0.1)], discount_first=True).policies
+    assert (only.value.value, only.robust_value) == pytest.approx((0.5 / 0.55, 0.5 / 0.6))
+
+
+def test_a_policy_that_never_ends_in_the_worst_case_does_not_stop_the_comparison():
+    kernel = [[[0.9, 0.1], [0, 1]], [[0, 1], [0, 1]]]
+    mdp = ibe.MDP.from_arrays(kernel, costs=[[1, 20], [0, 0]], discount=1, terminal=[1], initial=0)
+    result = ibe.compare(mdp, ["all:0", "all:1"], ambiguity=[ibe.TotalVariation(0.2)])
+    assert [each.robust_value for each in result.policies] == pytest.approx([np.inf, 20])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ibe_opt as ibe
-from ibe_opt.decisions.limits import at_prices
+from ibe_opt.decisions.collection import at_prices
 from ibe_opt.errors import InfeasibleError, InputError
 from tests.decisions.helpers import CRITERIA, dense_total, some_draws, with_draws, with_outcomes
 

@@ -19,7 +19,7 @@ from ibe_opt.arrays import Floats
 from ibe_opt.errors import InfeasibleError, InputError, SolverError, UnboundedError
 from ibe_opt.limits import MAX_DENSE_ENTRIES, check_size
 from ibe_opt.mdp import MDP
-from ibe_opt.parts.limits import SIDES, Limit
+from ibe_opt.parts.outcome_limits import SIDES, Limit
 from ibe_opt.planning.limited import recurrence
 from ibe_opt.planning.limited.decomposition import Decomposition
 from ibe_opt.planning.limited.problem import Optimum, Problem, Solver

@@ -18,7 +18,7 @@ from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.errors import SolverError, UnboundedError
 from ibe_opt.mdp import MDP
-from ibe_opt.parts.limits import SIDES, Limit, usual_size
+from ibe_opt.parts.outcome_limits import SIDES, Limit, usual_size
 from ibe_opt.parts.rewards import Rewards
 from ibe_opt.planning.moves import Moves, distances_to, end_components
 from ibe_opt.planning.results import Plan

@@ -19,7 +19,7 @@ from scipy.sparse import csr_array
 from ibe_opt import entries, limits
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.errors import InputError, UnboundedError
-from ibe_opt.parts.limits import SIDES
+from ibe_opt.parts.outcome_limits import SIDES
 from ibe_opt.planning.limited.problem import Optimum, Problem
 from ibe_opt.solvers.compiler.expressions import compile_model
 from ibe_opt.solvers.highs import LinearProgram, Unbounded

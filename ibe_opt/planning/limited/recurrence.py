@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.errors import InfeasibleError, in_words
-from ibe_opt.parts.limits import SIDES
+from ibe_opt.parts.outcome_limits import SIDES
 from ibe_opt.parts.rewards import Rewards
 from ibe_opt.planning.limited.problem import Problem
 from ibe_opt.planning.limited.visits import chain_visits

@@ -37,7 +37,7 @@ def at_initial(mdp: MDP, values: Floats) -> float:
     return -np.inf if np.isneginf(reached).any() else float(np.sum(mdp.initial[mdp.initial > 0] * reached))
 
 
-class Follower:
+class FixedPolicy:
     """A checked policy, to be followed in the estimate `mdp` and in draws from it."""
 
     def __init__(self, mdp: MDP, policy: Any) -> None:

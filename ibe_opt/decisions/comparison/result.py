@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ibe_opt.arrays import Floats
-from ibe_opt.decisions.ratios import Ratio
+from ibe_opt.decisions.comparison.ratios import Ratio
+from ibe_opt.decisions.intervals import spread_out
 from ibe_opt.decisions.valuation import difference
 from ibe_opt.display import Displayed
 from ibe_opt.errors import InputError, check_choice
@@ -32,7 +33,7 @@ class ComparedPolicy:
     difference, outcome_differences
         This policy's figure less the first policy's, draw by draw.
     chance_best
-        The share of the draws in which its value is the best, with one more draw, and ties, shared. None without draws.
+        The share of the draws, widened as the intervals are, in which its value is the best. None without draws.
     competes
         Whether it can be best: not if it breaks the limits and another policy keeps them.
     ratio
@@ -120,8 +121,8 @@ class Comparison(Displayed):
     def best(self) -> str:
         """The name of the first policy whose value in the estimate is the best, of those that compete."""
         rivals = [each for each in self.policies if each.competes]
-        values = self.mdp.sign * np.array([each.value.value for each in rivals])
-        return rivals[int(np.argmax(difference(values, values.max()) == 0))].name
+        values, errors = np.array([(self.mdp.sign * each.value.value, each.value.error_bound) for each in rivals]).T
+        return rivals[int(np.argmax(values + errors >= (values - errors).max()))].name
 
     def acceptability(self, prices: ArrayLike) -> dict[str, Floats]:
         """Each policy's chance of being best in the ratio's two outcomes, at each price of its denominator."""
@@ -189,6 +190,6 @@ class Comparison(Displayed):
 
 def chances_best(worth: Floats, competes: Sequence[bool]) -> Floats:
     """From (policies, draws), in which more is better. One more draw is shared by all, since few prove little."""
-    worth, allowed = np.where(np.isnan(worth), -np.inf, worth), np.array(competes)[:, None]
+    worth, allowed = spread_out(np.where(np.isnan(worth), -np.inf, worth)), np.array(competes)[:, None]
     wins = allowed & (difference(worth, worth.max(axis=0, where=allowed, initial=-np.inf)) == 0)
     return np.asarray(np.hstack([wins / wins.sum(axis=0), allowed / allowed.sum()]).mean(axis=1))

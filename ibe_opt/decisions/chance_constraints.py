@@ -1,4 +1,4 @@
-"""Outcomes and limits in the draws, and the tightening that gives a limit its `chance`.
+"""Tightens a limit until it holds with its `chance`.
 
 A limit with chance c must hold in ⌈c·(n + 1)⌉ of n draws, so that on average it holds in a fresh one with at least
 that chance. The total in that draw moves nearly one for one with the bound, which secant steps then adjust.
@@ -14,15 +14,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ibe_opt.arrays import Floats
-from ibe_opt.decisions import intervals
-from ibe_opt.decisions.draws import Draws, check_whole, default_draws
+from ibe_opt.decisions.draws import Draws, default_draws
 from ibe_opt.decisions.valuation import in_draws
-from ibe_opt.errors import InfeasibleError, InputError
+from ibe_opt.errors import InfeasibleError, InputError, check_whole
 from ibe_opt.estimation import Estimate
-from ibe_opt.mdp import MDP
-from ibe_opt.parts.limits import SIDES
-from ibe_opt.parts.outcomes import weighted
-from ibe_opt.planning import Limit, Plan, Total
+from ibe_opt.parts.outcome_limits import SIDES
+from ibe_opt.planning import Limit, Plan
 
 if TYPE_CHECKING:
     from ibe_opt.planning.limited import Planner
@@ -33,34 +30,6 @@ _TAIL, _MOST_DRAWS = 4, 10_000
 _CLOSE = 0.02
 # After so many rounds the best plan so far stands. If there is none, the steps double until the second number.
 _ROUNDS, _MOST_ROUNDS = 8, 16
-
-
-def with_draws(total: Total, measure: MDP, sample: Floats, confidence: float) -> Total:
-    """`total`, which is that of `measure`, with the figures from its `sample` in the draws."""
-    ends = (
-        np.clip(
-            intervals.interval(sample, confidence), *np.sort(measure.sign * np.array(intervals.attainable(measure)))
-        )
-        + 0.0
-    )
-    expected = intervals.center(sample, confidence) + 0.0
-    return replace(total, interval=intervals.Interval(*ends.tolist()), expected=expected, draws=sample)
-
-
-def drawn_outcomes(draws: Draws, plan: Plan, confidence: float) -> dict[str, Total]:
-    """All the plan's outcomes, with their intervals."""
-    measures = [plan.mdp.with_outcome(name) for name in plan.outcomes]
-    found = zip(
-        plan.outcomes.items(), measures, in_draws(draws, [plan.policy], measures)[0] if measures else (), strict=True
-    )
-    return {name: with_draws(total, measure, sample, confidence) for (name, total), measure, sample in found}
-
-
-def at_prices(fit: Estimate, limits: Mapping[str, Limit]) -> Estimate:
-    """The estimate with a reward that charges for the outcomes at a plan's prices, and so stands in for its limits."""
-    weights = {name: -SIDES[limit.side] * limit.price for name, limit in limits.items() if limit.side and limit.price}
-    rewards = weighted({"": fit.mdp.rewards, **fit.mdp.outcomes}, {"": 1.0, **weights})
-    return replace(fit, mdp=replace(fit.mdp, rewards=rewards))
 
 
 def enough_draws(fit: Estimate, count: Any, limits: Mapping[str, Limit]) -> Any:

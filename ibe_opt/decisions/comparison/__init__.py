@@ -16,23 +16,21 @@ from typing import Any
 
 import numpy as np
 
-from ibe_opt import planning
 from ibe_opt.arrays import Floats
 from ibe_opt.decisions import intervals
 from ibe_opt.decisions.baseline import differences
-from ibe_opt.decisions.compared import ComparedPolicy, Comparison, chances_best
+from ibe_opt.decisions.chance_constraints import enough_draws
+from ibe_opt.decisions.comparison.accounts import Accounts
+from ibe_opt.decisions.comparison.ratios import Ratio, frontier, outcomes_of
+from ibe_opt.decisions.comparison.result import ComparedPolicy, Comparison, chances_best
 from ibe_opt.decisions.draws import Draws, model_and_draws
-from ibe_opt.decisions.following import Follower, at_initial
-from ibe_opt.decisions.limits import enough_draws, with_draws
-from ibe_opt.decisions.naming import policy_named
-from ibe_opt.decisions.ratios import Ratio, frontier, outcomes_of
+from ibe_opt.decisions.named_policies import policy_named
 from ibe_opt.decisions.valuation import difference, in_draws
-from ibe_opt.errors import InputError, UnboundedError, check_confidence
+from ibe_opt.errors import InputError, check_confidence
 from ibe_opt.estimation import Estimate
 from ibe_opt.limits import check_size
 from ibe_opt.mdp import MDP
-from ibe_opt.parts.limits import SIDES
-from ibe_opt.parts.outcomes import check_outcome, is_number
+from ibe_opt.parts.outcome_limits import SIDES
 from ibe_opt.planning import Limit, Total
 from ibe_opt.planning.solve import Limits, checked_limits
 
@@ -83,24 +81,24 @@ def compare(
     stated, pair = checked_limits(mdp, limits, ambiguity), None if ratio is None else outcomes_of(ratio, mdp.outcomes)
     if models and draws is None:
         models = Draws(models.fit, enough_draws(models.fit, None, stated), seed, keep=False)
-    ledger = _Ledger(mdp, dict(_rates(mdp, discount_rate)), discount_first, stated, float(confidence))
+    accounts = Accounts(mdp, discount_rate, discount_first, stated, float(confidence))
     choosing = {"seed": seed, "draws": models.count if models else 0, "ambiguity": ambiguity, "limits": limits}
     rules = {name: _checked(name, fit, policy, choosing | options) for name, policy in _by_name(policies).items()}
-    samples = in_draws(models, list(rules.values()), ledger.measures) if models else [None] * len(rules)
-    rows = []
-    for (name, rule), sample in zip(rules.items(), samples, strict=True):
-        robust = planning.evaluate(mdp, rule, ambiguity, **options).value if ambiguity else None
-        rows.append(replace(ledger.entry(name, rule, sample, options), robust_value=robust))
+    samples = in_draws(models, list(rules.values()), accounts.measures) if models else [None] * len(rules)
+    rows = [
+        accounts.of_policy(name, rule, sample, ambiguity, options)
+        for (name, rule), sample in zip(rules.items(), samples, strict=True)
+    ]
     rows = _ranked([_against(row, rows[0], confidence) for row in rows], mdp.sign)
-    better, notes = (-1.0, 1.0), _remarks(rows, ledger)
+    better, notes = (-1.0, 1.0), _notes(rows, accounts)
     if pair:
         known = [_direction(mdp, stated, name) for name in pair]
         better = (known[0] or better[0], known[1] or better[1])
         rows = _with_ratios(rows, pair, better, confidence)
-        notes += _ratio_remarks(rows, pair, known)
+        notes += _ratio_notes(rows, pair, known)
     count = models.count if models else 0
     return Comparison(
-        mdp, tuple(rows), pair, better, ledger.rates, ledger.first, float(confidence), count, tuple(notes)
+        mdp, tuple(rows), pair, better, accounts.rates, accounts.first, float(confidence), count, tuple(notes)
     )
 
 
@@ -120,82 +118,7 @@ def _checked(name: str, fit: Estimate | MDP, policy: Any, choosing: dict[str, An
         raise InputError(f"Policy {name!r}: {error}") from error
 
 
-def _rates(mdp: MDP, rates: Any) -> Mapping[str, float]:
-    if not isinstance(rates, Mapping | None):
-        raise InputError(f'`discount_rate` is {rates!r}. Give a rate for each outcome, as in {{"qaly": 0.015}}.')
-    for name, rate in (rates or {}).items():
-        mdp.refuse_average("`discount_rate`")
-        check_outcome("discount_rate", name, mdp.outcomes)
-        if not is_number(rate) or not 0 <= rate < 1:
-            raise InputError(f"`discount_rate` gives {name!r} {rate!r}. Give a rate from 0 to under 1, such as 0.015.")
-        if rate == 0 and mdp.horizon is None and not mdp.terminal.any():
-            raise InputError(f"At rate 0 the total of {name!r} never ends. Set a `horizon`, or name `terminal` states.")
-    return rates or {}
-
-
-class _Ledger:
-    """What is counted of each policy. The measures are the model, its outcomes, and some again at other `rates`."""
-
-    def __init__(
-        self, mdp: MDP, rates: dict[str, float], first: bool, limits: dict[str, Limit], confidence: float
-    ) -> None:
-        if first:
-            mdp.refuse_average("`discount_first`")
-        self.mdp, self.rates, self.first, self._limits, self._confidence = mdp, rates, bool(first), limits, confidence
-        self.notes: list[str] = []
-        self.measures = [mdp, *map(mdp.with_outcome, mdp.outcomes)]
-        self.measures += [replace(mdp.with_outcome(name), discount=1 / (1 + rate)) for name, rate in rates.items()]
-
-    def entry(self, name: str, rule: Any, samples: Any, options: dict[str, Any]) -> ComparedPolicy:
-        """`samples` are (measures, draws), or None."""
-        mdp, count = self.mdp, len(self.mdp.outcomes)
-        totals = [_exact(measure, rule, options, self.notes if measure is mdp else []) for measure in self.measures]
-        if samples is not None:
-            totals = [with_draws(*each, self._confidence) for each in zip(totals, self.measures, samples, strict=True)]
-        # A limit is on the total as the model counts it.
-        own = dict(zip(mdp.outcomes, totals[1:], strict=False))
-        limits = {outcome: limit.judged(own[outcome]) for outcome, limit in self._limits.items()}
-        if self.first:
-            totals = [self._sum([(by.discount, total)]) for by, total in zip(self.measures, totals, strict=True)]
-        outcomes = dict(zip((*mdp.outcomes, *self.rates), totals[1:], strict=True))
-        value = totals[0]
-        if len(self.measures) > 1 + count and mdp.objective:
-            value = self._sum([(weight, outcomes[outcome]) for outcome, weight in mdp.objective.items() if weight])
-        return ComparedPolicy(name, rule, value, outcomes, limits)
-
-    def _sum(self, terms: list[tuple[float, Total]]) -> Total:
-        """Where an endless gain meets an endless loss, the loss counts."""
-
-        def summed(figures: list[Any]) -> Any:
-            with np.errstate(invalid="ignore"):
-                total = sum(weight * figure for (weight, _), figure in zip(terms, figures, strict=True))
-            return np.where(np.isnan(total), -np.inf, total)
-
-        error = sum(abs(weight) * total.error_bound for weight, total in terms)
-        found = Total(float(summed([total.value for _, total in terms])), error_bound=error)
-        if not terms or terms[0][1].draws is None:
-            return found
-        sample = summed([total.draws for _, total in terms])
-        ends, middle = intervals.interval(sample, self._confidence), intervals.center(sample, self._confidence)
-        if len(terms) == 1:
-            ends = intervals.Interval(*sorted(terms[0][0] * end for end in terms[0][1].interval or ()))
-        return replace(found, interval=ends, expected=middle, draws=sample)
-
-
-def _exact(measure: MDP, rule: Any, options: dict[str, Any], notes: list[str]) -> Total:
-    try:
-        worth = planning.evaluate(measure, rule, **options)
-    except UnboundedError:
-        # A policy that never ends is a finding here, and no mistake.
-        value = at_initial(measure, Follower(measure, rule).values(measure, measure.expected_rewards))
-        if np.isfinite(value):
-            raise
-        return Total(measure.sign * value)
-    notes += worth.notes
-    return Total(worth.value + 0.0, error_bound=worth.error_bound)
-
-
-def _less(ours: Total, theirs: Total, confidence: float) -> Total:
+def _paired_difference(ours: Total, theirs: Total, confidence: float) -> Total:
     """The paired difference, with the interval that `decide` gives a gain."""
     error = ours.error_bound + theirs.error_bound
     gap = 0.0 if ours.value == theirs.value else ours.value - theirs.value
@@ -208,8 +131,8 @@ def _less(ours: Total, theirs: Total, confidence: float) -> Total:
 
 
 def _against(row: ComparedPolicy, first: ComparedPolicy, confidence: float) -> ComparedPolicy:
-    gaps = {name: _less(total, first.outcomes[name], confidence) for name, total in row.outcomes.items()}
-    return replace(row, difference=_less(row.value, first.value, confidence), outcome_differences=gaps)
+    gaps = {name: _paired_difference(total, first.outcomes[name], confidence) for name, total in row.outcomes.items()}
+    return replace(row, difference=_paired_difference(row.value, first.value, confidence), outcome_differences=gaps)
 
 
 def _ranked(rows: list[ComparedPolicy], sign: float) -> list[ComparedPolicy]:
@@ -218,8 +141,7 @@ def _ranked(rows: list[ComparedPolicy], sign: float) -> list[ComparedPolicy]:
     rows = [replace(row, competes=row.keeps_limits or not any_keeps) for row in rows]
     if rows[0].value.draws is None:
         return rows
-    values = intervals.spread_out(sign * np.array([row.value.draws for row in rows]))
-    chances = chances_best(values, [row.competes for row in rows])
+    chances = chances_best(sign * np.array([row.value.draws for row in rows]), [row.competes for row in rows])
     return [replace(row, chance_best=float(chance)) for row, chance in zip(rows, chances, strict=True)]
 
 
@@ -233,7 +155,7 @@ def _with_ratios(
     rows: list[ComparedPolicy], pair: tuple[str, str], better: tuple[float, float], confidence: float
 ) -> list[ComparedPolicy]:
     def ratio(row: ComparedPolicy, other: ComparedPolicy) -> Ratio:
-        above, below = (_less(row.outcomes[name], other.outcomes[name], confidence) for name in pair)
+        above, below = (_paired_difference(row.outcomes[name], other.outcomes[name], confidence) for name in pair)
         return Ratio.of(other.name, above, below, better, confidence)
 
     found = {row.name: replace(row, ratio=None if row is rows[0] else ratio(row, rows[0])) for row in rows}
@@ -251,11 +173,11 @@ def _with_ratios(
     return list(found.values())
 
 
-def _remarks(rows: list[ComparedPolicy], ledger: _Ledger) -> list[str]:
-    notes = list(dict.fromkeys(ledger.notes))
+def _notes(rows: list[ComparedPolicy], accounts: Accounts) -> list[str]:
+    notes = list(dict.fromkeys(accounts.notes))
     for at, row in enumerate(rows):
         if twin := next(
-            (each for each in rows[:at] if not differences(ledger.mdp, row.policy, each.policy).any()), None
+            (each for each in rows[:at] if not differences(accounts.mdp, row.policy, each.policy).any()), None
         ):
             notes.append(f"{row.name} is the same policy as {twin.name}.")
         totals = (row.value, *row.outcomes.values())
@@ -265,13 +187,13 @@ def _remarks(rows: list[ComparedPolicy], ledger: _Ledger) -> list[str]:
             notes.append(f"In {endless:,} of the draws {row.name} may never end.")
     if not any(row.keeps_limits for row in rows):
         notes.append("None of the policies keeps the `limits`, so the best is judged without them.")
-    if ledger.rates:
-        rates = ", ".join(f"`{name}` at {100 * rate:.6g}%" for name, rate in ledger.rates.items())
+    if accounts.rates:
+        rates = ", ".join(f"`{name}` at {100 * rate:.6g}%" for name, rate in accounts.rates.items())
         notes.append(f"Discounted apart: {rates}. Planning, `limits` and `ambiguity` keep the model's own discount.")
-    return notes + ["The first step is discounted too."] * ledger.first
+    return notes + ["The first step is discounted too."] * accounts.first
 
 
-def _ratio_remarks(rows: list[ComparedPolicy], pair: tuple[str, str], known: list[float]) -> list[str]:
+def _ratio_notes(rows: list[ComparedPolicy], pair: tuple[str, str], known: list[float]) -> list[str]:
     notes = [
         f"{word} `{name}` is taken to be better. To say otherwise, give it a weight in `objective`."
         for word, name, direction in zip(("Less", "More"), pair, known, strict=True)
