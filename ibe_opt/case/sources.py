@@ -69,7 +69,7 @@ def read_model(keys: schema.Model, setting: Setting, inputs: Inputs, like: Descr
     """`like` is the source, when reading the truth."""
     if keys.gymnasium is not None:
         return _from_gymnasium(keys, keys.gymnasium, setting, like)
-    # The source has vouched for the labels, and the truth may lack a terminal state that it never reaches.
+    # The labels were checked against the source, and the truth may lack a terminal state that it never reaches.
     ends: dict[str, Any] = {
         "initial": setting.initial,
         "terminal": setting.terminal if like is None else IfPresent(setting.terminal),

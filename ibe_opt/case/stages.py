@@ -44,7 +44,7 @@ class Stages:
 
 
 class Stage(Generic[Outcome]):
-    """A property that is computed once, unless one of `keys` is broken. The first that is given takes the blame."""
+    """A property that is computed once, unless one of `keys` is broken. Errors name the first that is given."""
 
     def __init__(self, compute: Callable[[Any], Outcome], keys: tuple[str, ...], needs: tuple[str, ...]) -> None:
         self.compute, self.keys, self.needs = compute, keys, needs

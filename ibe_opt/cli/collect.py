@@ -41,7 +41,7 @@ def command(request: options.Request, samples: int, output: Path | None, as_json
 
     from ibe_opt.data.workbooks import is_workbook
     from ibe_opt.output.tables import TableFolder
-    from ibe_opt.report.figures import Excerpt
+    from ibe_opt.report.formatting import Excerpt
 
     if run.case.method != "pooled" or run.case.draws == 0:
         raise InputError("`collect` needs the draws of `method: pooled`. Remove `method: mle` or `draws: 0`.")

@@ -46,7 +46,7 @@ def command(request: options.Request, out: Path | None, as_json: bool) -> None:
 
 def _show(solution: Solution) -> None:
     from ibe_opt.report.answer import solution_rows
-    from ibe_opt.report.decisions import Changes
+    from ibe_opt.report.changes import Changes
     from ibe_opt.report.tables import decisions_excerpt
 
     changes = Changes.of(solution)

@@ -20,7 +20,7 @@ import click
 from ibe_opt import progress
 
 if TYPE_CHECKING:
-    from ibe_opt.report.figures import Excerpt
+    from ibe_opt.report.formatting import Excerpt
 
 MOST_ROWS = 20
 SECONDS_BETWEEN_LINES = 10.0
@@ -107,7 +107,7 @@ def _printable(text: str) -> str:
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """Show the library's tasks and its logger's INFO lines on standard error."""
-    logger, handler = logging.getLogger("ibe_opt"), _Teller()
+    logger, handler = logging.getLogger("ibe_opt"), _OnceHandler()
     level = logger.level
     logger.setLevel(logging.INFO)
     # On the root, it also takes Pyomo's warnings, which would otherwise go to standard output.
@@ -120,7 +120,7 @@ def showing_progress() -> Iterator[None]:
         logger.setLevel(level)
 
 
-class _Teller(logging.Handler):
+class _OnceHandler(logging.Handler):
     """Says each thing once, though every worker may report it."""
 
     def __init__(self) -> None:

@@ -38,9 +38,9 @@ def counted(rows: TransitionRows, model: ParsedModel) -> Log:
     counts, means = _totals(arriving, shape)
     rewards = logged_rewards(arriving, means, rows.minimises)
     notes = list(table.notes)
-    if (stray := (entries.reduce_rows(counts, counts.data) > 0) & ~model.active).any():
-        _refuse_strays(rows, listed, model)
-        dropped = entries.spread(counts, stray)
+    if (inactive := (entries.reduce_rows(counts, counts.data) > 0) & ~model.active).any():
+        _refuse_inactive_pairs(rows, listed, model)
+        dropped = entries.spread(counts, inactive)
         notes.append(f"{table.name}: {counts.data[dropped].sum():,.0f} stays in a terminal state were dropped.")
         counts.data[dropped] = 0
     if not counts.data.all():
@@ -112,18 +112,18 @@ def _check_known_rows(rows: TransitionRows, model: ParsedModel) -> None:
     rows = rows.select(known & table.known("action", model.actions) if "action" in table else known)
     weight = rows.table.parsed("count")[0] if "count" in table else None
     pairs, reached = rows.pairs(states, model.actions), rows.arrivals.indices(rows.arrival_column, states)
-    _refuse_strays(rows, Transitions(states, model.actions, pairs, reached, weight), model)
+    _refuse_inactive_pairs(rows, Transitions(states, model.actions, pairs, reached, weight), model)
 
 
-def _refuse_strays(rows: TransitionRows, listed: Transitions, model: ParsedModel) -> None:
+def _refuse_inactive_pairs(rows: TransitionRows, listed: Transitions, model: ParsedModel) -> None:
     """Refuse what the source cannot do. Staying in a terminal state, as panels record, is harmless."""
-    strays = ~model.active[listed.pair] & (True if listed.weight is None else listed.weight > 0)
+    inactive = ~model.active[listed.pair] & (True if listed.weight is None else listed.weight > 0)
     state = listed.pair // len(model.actions)
     ended = model.ends[state]
     advice = ". The log leaves this terminal state. Remove the row, or take the state out of `terminal`."
-    problems = rows.table.problems("state", strays & ended & (listed.next_state != state), advice)
+    problems = rows.table.problems("state", inactive & ended & (listed.next_state != state), advice)
     advice = ". The source lacks this action in this state. Remove the row, or add the pair to the source."
     if problems := problems + rows.table.problems(
-        "action" if "action" in rows.table else "state", strays & ~ended, advice
+        "action" if "action" in rows.table else "state", inactive & ~ended, advice
     ):
         raise InputError.of(problems)

@@ -75,7 +75,7 @@ def model_from_log(rows: TransitionRows, *, initial: Any = None, terminal: Any =
     labels = rows.own_labels()
     with also_checking(lambda: _check_totals(rows, *labels, terminal)):
         listed = rows.transitions(*labels)
-    _refuse_slips(rows, listed)
+    _refuse_typos(rows, listed)
     unused.check_actions(rows.table, listed)
     parsed = _model(rows, listed, initial, terminal, _visited(rows, listed))
     counts = parsed.kernel
@@ -92,8 +92,8 @@ def model_from_log(rows: TransitionRows, *, initial: Any = None, terminal: Any =
     return replace(parsed, kernel=kernel, notes=(*parsed.notes, note))
 
 
-def _refuse_slips(rows: TransitionRows, listed: Transitions) -> None:
-    """A log defines its own labels, so a slip of a key would become a state or an action."""
+def _refuse_typos(rows: TransitionRows, listed: Transitions) -> None:
+    """A log defines its own labels, so a typing mistake would become a state or an action."""
     for labels in (listed.states, listed.actions):
         if twins := spelling.case_twins(labels) or _other_twins(labels):
             raise InputError(

@@ -92,7 +92,7 @@ class Results(Displayed):
         by_setting = rows.groupby(self.settings, sort=False, dropna=False)
         table = by_setting.agg(oracle=("oracle", "any"), runs=("seed", "size"), failed=("error", "count")).reset_index()
         for measure in rows[_measures(rows)].dropna(axis=1, how="all"):
-            # Beside the draws' interval of the value, the seeds' must not pass for one.
+            # A sensitivity also has the draws' interval, so the seeds' interval is named as such.
             ends = f"{measure}_seeds" if measure == "planned_value" and self.whole_log else measure
             names = {"mean": measure, "low": f"{ends}_low", "high": f"{ends}_high"}
             means = summarise(rows, measure, self.settings).drop(columns="runs").rename(columns=names)

@@ -114,8 +114,8 @@ class Folder(ABC):
             logging.getLogger("ibe_opt").warning("%s is not as it was written, so it is kept as %s.", path, kept.name)
 
     def _move_in(self, names: list[str]) -> None:
-        # All old files leave before a new one comes, so that two runs' never lie side by side. A lone file has no
-        # others to clash with, and is replaced in one step, since it may be watched as it grows.
+        # The old files are moved out first, so that the files of two runs never mix. A single file with its record is
+        # replaced in one step instead, since a reader may be watching it grow.
         if len(names) > 2:
             self._scratch.mkdir(exist_ok=True)
             unwanted = (self.path / name for name in self.optional if name not in names)

@@ -48,7 +48,7 @@ def forecast_in(run: Run, policy: Any, steps: int | None, states: Any = None) ->
 
 
 def _drawing(run: Run) -> dict[str, Any]:
-    """A decision that has been made already lends its draws, which are the same ones."""
+    """The draws of a decision that has been made are reused, since the same seed would give them again."""
     decision = vars(run).get("decision")
     draws = decision._draws if decision else run.case.draws
     return {"confidence": run.test_confidence, "seed": run.case.seed, "draws": draws}

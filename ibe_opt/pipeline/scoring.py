@@ -56,7 +56,7 @@ def score(run: Run, policy: Any) -> Score | None:
     policy, notes = carried_over(policy, case.source, truth)
 
     def unless_undefined(name: str, compute: Callable[[], _Valued]) -> _Valued | None:
-        # The truth only scores, so it must not cost the user a solved policy.
+        # A failure in scoring must not lose the policy that was solved.
         try:
             return compute()
         except (InputError, SolverError) as error:

@@ -6,9 +6,9 @@ import numpy as np
 
 from ibe_opt.decisions import Decision
 from ibe_opt.pipeline import Solution
+from ibe_opt.report.changes import Changes
 from ibe_opt.report.charts import Histogram
-from ibe_opt.report.decisions import Changes
-from ibe_opt.report.figures import chance, counted
+from ibe_opt.report.formatting import chance, counted
 from ibe_opt.report.policies import rules_over_time
 from ibe_opt.report.shift import Shift
 from ibe_opt.report.summary import Rows, baseline_name, result_rows, value_noun

@@ -9,7 +9,7 @@ from ibe_opt import planning
 from ibe_opt.errors import InputError, problems_of
 from ibe_opt.pipeline import Run
 from ibe_opt.report.coverage import BANDS, Coverage, samples_by_pair
-from ibe_opt.report.figures import Excerpt, percent
+from ibe_opt.report.formatting import Excerpt, percent
 from ibe_opt.report.tables import named
 
 

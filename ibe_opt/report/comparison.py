@@ -14,7 +14,7 @@ from ibe_opt.decisions.comparison.result import ComparedPolicy
 from ibe_opt.decisions.valuation import difference
 from ibe_opt.planning import Total
 from ibe_opt.report.charts import Dots, Lines, Series
-from ibe_opt.report.figures import Excerpt, bracketed, chance, counted, level, number, significant, supported
+from ibe_opt.report.formatting import Excerpt, bracketed, chance, counted, level, number, significant, supported
 from ibe_opt.report.page import render
 from ibe_opt.report.summary import each_step, value_noun
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ibe_opt.arrays import Floats
 from ibe_opt.case.model import Case
-from ibe_opt.report.figures import counted, number, percent
+from ibe_opt.report.formatting import counted, number, percent
 
 # A band holds the counts above one edge, up to the next.
 _EDGES = (0, 4, 9, 49, 149)

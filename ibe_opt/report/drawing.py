@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from ibe_opt.report.charts import COLOURS, Chart, Dots, Heatmap, Histogram, Lines, Strips
-from ibe_opt.report.figures import tick
+from ibe_opt.report.formatting import tick
 from ibe_opt.report.plots import MOST_MARKERS, Picture, name_categories, scale_x, styled
 
 _LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small", "loc": "upper left", "bbox_to_anchor": (1, 1)}

@@ -189,7 +189,7 @@ class Figures:
             "order": list(self.shown.names.values()),
             "dashed": oracles,
             "title": f"{self.shown.results.design.title}: {title.lower()[:1]}{title[1:]}",
-            # A shaded band would pass for the value's uncertainty.
+            # A shaded band would be mistaken for the value's uncertainty.
             "whiskers": self.shown.splits_a_log,
             "note": f"Means over the {seeds}, with their 95% intervals",
         }

@@ -13,7 +13,7 @@ from ibe_opt.experiments.study import CHANGES, Results
 from ibe_opt.report import experiment_tables as tables
 from ibe_opt.report.experiment_figures import MOST_PANELS, Figures, NamedFigure, figure_names
 from ibe_opt.report.experiment_runs import ShownRuns
-from ibe_opt.report.figures import number
+from ibe_opt.report.formatting import number
 from ibe_opt.report.page import render
 from ibe_opt.report.plots import rendered
 from ibe_opt.report.summary import describe_criterion

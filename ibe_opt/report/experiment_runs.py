@@ -12,7 +12,7 @@ from ibe_opt.experiments.sampling import Resampled
 from ibe_opt.experiments.sensitivity import Sweep
 from ibe_opt.experiments.study import Results
 from ibe_opt.pipeline import Run
-from ibe_opt.report.figures import as_text, level
+from ibe_opt.report.formatting import as_text, level
 from ibe_opt.report.summary import value_noun
 
 _UNITS = {"per_pair": "samples a pair", "total": "samples in all", "episodes": "episodes"}

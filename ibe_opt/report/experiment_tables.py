@@ -8,7 +8,7 @@ import pandas as pd
 
 from ibe_opt.experiments.summary import summarise
 from ibe_opt.report.experiment_runs import ShownRuns
-from ibe_opt.report.figures import Excerpt, as_text, number, percent
+from ibe_opt.report.formatting import Excerpt, as_text, number, percent
 from ibe_opt.report.sensitivity import finding, sweep_excerpt
 
 MOST_COLUMNS = 10
@@ -65,7 +65,7 @@ def comparisons(shown: ShownRuns, measure: Headline) -> Iterator[MeansTable]:
         methods = part.groupby("method", sort=False)["oracle"].any()
         summary = summary.reindex(pd.MultiIndex.from_product([methods.index, levels]))
         means, highs = (summary[name].to_numpy().reshape(len(methods), -1) for name in ("mean", "high"))
-        # A mean without the runs that failed, which may be the hardest, wins nothing.
+        # A mean that leaves out failed runs, which may be the hardest, is never marked as the best.
         failed = part.groupby(["method", across])["error"].count().reindex(summary.index).to_numpy() > 0
         ranked = np.where(
             methods.to_numpy()[:, None] | failed.reshape(means.shape) | np.isnan(means), np.inf, measure.sign * means

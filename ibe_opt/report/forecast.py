@@ -10,7 +10,7 @@ from ibe_opt.arrays import Ints
 from ibe_opt.decisions import Forecast
 from ibe_opt.decisions.forecasting import Band
 from ibe_opt.report.charts import Lines, Series
-from ibe_opt.report.figures import Excerpt, bracketed, counted, level, percent
+from ibe_opt.report.formatting import Excerpt, bracketed, counted, level, percent
 from ibe_opt.report.page import render
 
 COMMAND, HEADING = "forecast", "Forecast"

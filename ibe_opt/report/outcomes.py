@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ibe_opt.mdp import MDP
-from ibe_opt.report.figures import Excerpt, chance, number, percent, with_interval
+from ibe_opt.report.formatting import Excerpt, chance, number, percent, with_interval
 
 if TYPE_CHECKING:
     from ibe_opt.planning import Limit, Total

@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 
 from ibe_opt import __version__
 from ibe_opt.report.charts import COLOURS, Axis
-from ibe_opt.report.figures import chance, counted, number, percent, tick
+from ibe_opt.report.formatting import chance, counted, number, percent, tick
 
 
 def render(template: str, **context: Any) -> str:

@@ -11,9 +11,9 @@ from ibe_opt.arrays import Floats, Ints
 from ibe_opt.decisions.schedule import likeliest
 from ibe_opt.pipeline import Solution
 from ibe_opt.policy import rule_at, shares
+from ibe_opt.report.changes import pair_values, planned_rows
 from ibe_opt.report.coverage import samples_by_pair
-from ibe_opt.report.decisions import pair_values, planned_rows
-from ibe_opt.report.figures import Excerpt, chance, number
+from ibe_opt.report.formatting import Excerpt, chance, number
 from ibe_opt.report.summary import baseline_name, describe_blocks, value_noun
 from ibe_opt.report.tables import action_names, largest, named
 

@@ -11,7 +11,7 @@ from ibe_opt.decisions.schedule import numbered_rules, schedules
 from ibe_opt.mdp import MDP
 from ibe_opt.policy import is_random, rule_at
 from ibe_opt.report.charts import Strips
-from ibe_opt.report.figures import counted, percent
+from ibe_opt.report.formatting import counted, percent
 
 _MOST_CHARACTERS, _MOST_STEPS = 120, 500
 

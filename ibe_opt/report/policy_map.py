@@ -10,7 +10,7 @@ from ibe_opt.arrays import Bools, Ints
 from ibe_opt.decisions.schedule import likeliest
 from ibe_opt.environments.environment import Grid
 from ibe_opt.pipeline import Solution
-from ibe_opt.report.decisions import Changes
+from ibe_opt.report.changes import Changes
 from ibe_opt.report.summary import rounded
 
 # Past this, symbols are too small to read and too many to store, so each cell is a pixel.

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ibe_opt.experiments.sensitivity import Sweep
 from ibe_opt.report.charts import Chart, Lines, Series, Strips
-from ibe_opt.report.figures import Excerpt, as_text, counted, number, significant, supported
+from ibe_opt.report.formatting import Excerpt, as_text, counted, number, significant, supported
 
 MOST_VALUES = 40
 _MOST_STATES, _MOST_NAMED = 12, 2

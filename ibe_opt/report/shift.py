@@ -7,9 +7,9 @@ import numpy as np
 from ibe_opt.decisions import intervals
 from ibe_opt.errors import InputError
 from ibe_opt.pipeline import Solution
+from ibe_opt.report.changes import Changes
 from ibe_opt.report.charts import Dots, Series
-from ibe_opt.report.decisions import Changes
-from ibe_opt.report.figures import number, supported
+from ibe_opt.report.formatting import number, supported
 from ibe_opt.report.summary import baseline_name, each_step, value_noun
 
 

@@ -13,9 +13,9 @@ from ibe_opt.pipeline import Solution, score
 from ibe_opt.pipeline.policies import compare_in, forecast_in
 from ibe_opt.policy import ALL, rule_at, shares
 from ibe_opt.report import answer, comparison, forecast, outcomes, policies, policy_map, summary, tables
+from ibe_opt.report.changes import Changes
 from ibe_opt.report.coverage import BANDS, Coverage, samples_by_pair
-from ibe_opt.report.decisions import Changes
-from ibe_opt.report.figures import Excerpt, percent
+from ibe_opt.report.formatting import Excerpt, percent
 from ibe_opt.report.page import render
 from ibe_opt.report.shift import Shift
 from ibe_opt.report.surprises import Surprises
@@ -26,9 +26,9 @@ FEW_SAMPLES = 5
 _MOST_SETTING_CHARACTERS = 20_000
 _MOST_STRIPS, _MOST_SIMPLE_RULES = 20, 4
 _ALL_CURVES, _SOME_CURVES = 8, 5
-# The comparison and the forecast look at the draws only while a pass over them all meets fewer transitions than this.
+# The comparison and the forecast use the draws only if all of them together have fewer transitions than this.
 _WITH_DRAWS = 2_000_000
-# Valuing a policy exactly costs about as much as doing so roughly in this many draws.
+# One exact evaluation costs about as much as this many draws.
 _LIKE_DRAWS = 20
 # The forecast's steps, if no horizon or discount says, and the most transitions that it follows in one model.
 _STEPS, _FORECAST_WORK = 50, 200_000_000

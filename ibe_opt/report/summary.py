@@ -12,7 +12,7 @@ from ibe_opt.case.model import Case
 from ibe_opt.mdp import MDP
 from ibe_opt.models.side_information import Blocks, SideInformation, block_names
 from ibe_opt.report.coverage import Coverage, samples_by_pair
-from ibe_opt.report.figures import counted, level, number, percent, significant, with_interval
+from ibe_opt.report.formatting import counted, level, number, percent, significant, with_interval
 from ibe_opt.report.outcomes import describe_limit, describe_objective, outcome_figures
 from ibe_opt.report.surprises import Surprises
 

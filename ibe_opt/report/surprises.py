@@ -11,7 +11,7 @@ from scipy.special import betainc
 
 from ibe_opt import entries
 from ibe_opt.arrays import Floats, Ints
-from ibe_opt.report.figures import Excerpt, counted, number, percent
+from ibe_opt.report.formatting import Excerpt, counted, number, percent
 
 if TYPE_CHECKING:
     from ibe_opt.estimation import Estimate

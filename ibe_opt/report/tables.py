@@ -14,9 +14,9 @@ from ibe_opt.decisions.schedule import likeliest
 from ibe_opt.mdp import MDP
 from ibe_opt.pipeline import Assessment, Solution
 from ibe_opt.policy import rule_at
+from ibe_opt.report.changes import Changes
 from ibe_opt.report.coverage import samples_by_pair
-from ibe_opt.report.decisions import Changes
-from ibe_opt.report.figures import Excerpt, chance, number, significant
+from ibe_opt.report.formatting import Excerpt, chance, number, significant
 from ibe_opt.report.policies import rules_named, rules_over_time
 from ibe_opt.report.summary import supported_digits, value_noun
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from ibe_opt.errors import InputError, check_choice
 from ibe_opt.report import answer, comparison, forecast, model_charts, summary, tables
+from ibe_opt.report.changes import Changes
 from ibe_opt.report.charts import Chart, Dots, Histogram, Series
-from ibe_opt.report.decisions import Changes
-from ibe_opt.report.figures import Excerpt, chance, counted, number
+from ibe_opt.report.formatting import Excerpt, chance, counted, number
 from ibe_opt.report.page import render
 from ibe_opt.report.policies import rules_over_time
 from ibe_opt.report.shift import Shift

@@ -15,9 +15,9 @@ from ibe_opt.data.expected_counts import ExpectedCounts
 from ibe_opt.data.logs import Log, counted, logged_rewards
 from ibe_opt.data.long_tables import model_from_log
 from ibe_opt.data.panels.expectation import Likelihood, normalised
-from ibe_opt.data.panels.moves import Moves, between_action
 from ibe_opt.data.panels.paths import SMALL_STATES, Paths, paths_for
 from ibe_opt.data.panels.reading import Panel, read_panel
+from ibe_opt.data.panels.transitions import PanelTransitions, between_action
 from ibe_opt.data.parsed_model import ParsedModel
 from ibe_opt.data.transitions import Transitions, merged, model_of
 from ibe_opt.errors import InputError, check_choice
@@ -68,7 +68,7 @@ def panel_log(
     log = counted(panel.rows, source)
     if panel.gaps is None:
         return log
-    moves = Moves.of(panel, source)
+    moves = PanelTransitions.of(panel, source)
     if moves.is_single.all():
         return replace(log, rewards=_logged(panel, moves, log.counts))
     listed = entries.selected(source.kernel, entries.spread(source.kernel, source.active))
@@ -121,7 +121,7 @@ def panel_model(panel: Panel, *, initial: Any = None, terminal: Any = None) -> P
     action = between_action(panel, rough.actions)
     if panel.gaps is None:
         return rough
-    moves, notes = Moves.of(panel, rough), list(rough.notes)
+    moves, notes = PanelTransitions.of(panel, rough), list(rough.notes)
     counts = moves.direct
     if not moves.is_single.all():
         allowed = _plausible(moves)
@@ -151,12 +151,12 @@ def _means(rows: Transitions, counts: csr_array) -> csr_array | None:
     return merged(rows.pair, rows.next_state, None, rows.reward, counts.shape)[1]
 
 
-def _logged(panel: Panel, moves: Moves, counts: csr_array) -> LoggedRewards | None:
+def _logged(panel: Panel, moves: PanelTransitions, counts: csr_array) -> LoggedRewards | None:
     rows = moves.rewarded(counts)
     return logged_rewards(rows, _means(rows, counts), panel.rows.minimises)
 
 
-def _plausible(moves: Moves) -> csr_array:
+def _plausible(moves: PanelTransitions) -> csr_array:
     """Without a source: from a state that is ever left, staying, and wherever a gap from it ends under any action."""
     model, size = moves.model, len(moves.model.states)
     state = moves.state
@@ -168,14 +168,14 @@ def _plausible(moves: Moves) -> csr_array:
     return entries.selected(rows, entries.spread(rows, is_used | moves.taken))
 
 
-def _prepared(moves: Moves, allowed: csr_array, *, is_source: bool) -> tuple[Paths, list[Floats], Ints]:
+def _prepared(moves: PanelTransitions, allowed: csr_array, *, is_source: bool) -> tuple[Paths, list[Floats], Ints]:
     """The paths, the kernels to start from, and a gap of each kind that no path explains."""
     paths = paths_for(moves.long, allowed, moves.final, is_exact=moves.gaps.is_exact)
     starts = list(_starts(moves, allowed, is_source))
     return paths, starts, np.sort(moves.examples[paths.flows(starts[0])[0] == 0])
 
 
-def _starts(moves: Moves, allowed: csr_array, is_source: bool) -> Iterator[Floats]:
+def _starts(moves: PanelTransitions, allowed: csr_array, is_source: bool) -> Iterator[Floats]:
     """The likelihood can have several maxima: staying put and swapping twice look alike after two steps."""
     even = normalised(allowed, np.ones(allowed.nnz), allowed.data)
     rough = entries.values_on(allowed, moves.rough_counts())
@@ -197,7 +197,13 @@ def _starts(moves: Moves, allowed: csr_array, is_source: bool) -> Iterator[Float
 
 
 def _inferred(
-    moves: Moves, allowed: csr_array, paths: Paths, starts: list[Floats], prior: Floats, learnt: Bools, offered: Bools
+    moves: PanelTransitions,
+    allowed: csr_array,
+    paths: Paths,
+    starts: list[Floats],
+    prior: Floats,
+    learnt: Bools,
+    offered: Bools,
 ) -> csr_array:
     """The expected counts of the pairs that a visit shows, and of `offered` ones that are passed at least once."""
     direct, is_learnt = entries.values_on(allowed, moves.direct), entries.spread(allowed, learnt)
@@ -206,14 +212,14 @@ def _inferred(
     return entries.selected(entries.with_data(allowed, counts), entries.spread(allowed, kept) & (counts > 0))
 
 
-def _refuse(moves: Moves, gap: int, advice: str) -> None:
+def _refuse(moves: PanelTransitions, gap: int, advice: str) -> None:
     raise InputError(
         f"{moves.describe(gap)}, which no sequence of possible moves does. Check `step`, `between` and `ends`, "
         f"or {advice}."
     )
 
 
-def _notes(moves: Moves) -> list[str]:
+def _notes(moves: PanelTransitions) -> list[str]:
     name, lengths = moves.gaps.table.name, moves.gaps.length
     notes = [
         f"{name}: {np.count_nonzero(~moves.is_single):,} of {len(lengths):,} gaps have steps that nobody observed; the "

@@ -54,9 +54,9 @@ class Likelihood:
 
     def expected_counts(self, starts: Sequence[Floats]) -> Floats:
         """At the best maximum that is reached from any of `starts`. The first must explain every gap."""
-        best = self._climbed(self._at(starts[0]))
+        best = self._maximised(self._at(starts[0]))
         for start in starts[1:]:
-            other = self._climbed(self._at(np.where(self.learnt, start, starts[0])))
+            other = self._maximised(self._at(np.where(self.learnt, start, starts[0])))
             best = other if other.objective > best.objective + _CLEARLY_BETTER else best
         unused = self.learnt & (best.counts < _VANISHING) & (self.prior == 0)
         pruned = self._at(normalised(self.allowed, np.where(unused, 0.0, best.kernel), best.kernel))
@@ -72,13 +72,13 @@ class Likelihood:
     def _next(self, point: _Point) -> Floats:
         return normalised(self.allowed, (point.counts + self.prior) * self.learnt, point.kernel)
 
-    def _climbed(self, point: _Point) -> _Point:
+    def _maximised(self, point: _Point) -> _Point:
         rows = np.count_nonzero(entries.reduce_rows(self.allowed, point.counts * self.learnt))
-        history, reach = [point.objective], 1.0
+        history, longest = [point.objective], 1.0
         while np.isfinite(point.objective) and len(history) < _MOST_CYCLES:
-            point, reach = self._cycle(point, reach)
+            point, longest = self._cycle(point, longest)
             history.append(point.objective)
-            # A long crawl follows a ridge, along which the panel cannot tell kernels apart.
+            # Many small gains mean a ridge, along which the panel cannot tell kernels apart.
             enough = _LEAST_GAIN * rows * (1 + (len(history) / 100) ** 2) + 1e-12 * abs(point.objective)
             if len(history) > _PATIENCE and point.objective - history[-1 - _PATIENCE] <= enough:
                 return point
@@ -88,8 +88,8 @@ class Likelihood:
             )
         return point
 
-    def _cycle(self, point: _Point, reach: float) -> tuple[_Point, float]:
-        """Two rounds and a leap along them, of at most `reach` times their length. Returns the next reach too."""
+    def _cycle(self, point: _Point, longest: float) -> tuple[_Point, float]:
+        """Two rounds, extrapolated to at most `longest` times their length. Returns the next such limit too."""
         once = self._at(self._next(point))
         twice = self._next(once)
         change = once.kernel - point.kernel
@@ -97,13 +97,13 @@ class Likelihood:
         # Measured in standard errors, a rare move counts as much as a common one.
         scale = once.counts / np.maximum(once.kernel, 1e-100) ** 2
         length = np.sqrt((scale @ change**2) / max(scale @ bend**2, 1e-300))
-        length = min(max(length, 1.0), reach)
+        length = min(max(length, 1.0), longest)
         # A move at 0 could never grow again.
-        leap = np.maximum(point.kernel + 2 * length * change + length**2 * bend, 0.1 * twice)
-        landed = self._at(normalised(self.allowed, leap, twice))
-        settled = self._at(self._next(landed)) if np.isfinite(landed.objective) else landed
+        extrapolated = np.maximum(point.kernel + 2 * length * change + length**2 * bend, 0.1 * twice)
+        proposed = self._at(normalised(self.allowed, extrapolated, twice))
+        settled = self._at(self._next(proposed)) if np.isfinite(proposed.objective) else proposed
         if settled.objective >= once.objective:
-            return settled, 4 * reach if length == reach else reach
+            return settled, 4 * longest if length == longest else longest
         return self._at(twice), max(length / 4, 1.0)
 
 

@@ -41,7 +41,7 @@ class Paths(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class _Moves:
+class _Allowed:
     """The allowed moves, and below them a row for each state in which a terminal one may stay.
 
     `row[s, a]` is the row that an unobserved step under action a takes from state s.
@@ -69,7 +69,7 @@ def paths_for(gaps: LongGaps, allowed: csr_array, terminal: Bools, *, is_exact: 
     # A state with one action leaves no choice, whatever `between` says.
     row = np.where(has_moves.sum(axis=1, keepdims=True) == 1, (row * has_moves).sum(axis=1, keepdims=True), row)
     row = np.where(terminal[:, None], allowed.shape[0] + np.arange(size)[:, None], row)
-    moves = _Moves(csr_array(vstack([allowed, stays], format="csr")), row, terminal)
+    moves = _Allowed(csr_array(vstack([allowed, stays], format="csr")), row, terminal)
     origins = _Origins.of(gaps, row.shape[1])
     if size > SMALL_STATES:
         dense_cost = origins.longest.sum() * size**2 / _TERMS_AN_ARC if size <= _MOST_DENSE_STATES else np.inf
@@ -119,7 +119,7 @@ class _Layer:
     node: Ints
 
 
-def _layers(gaps: LongGaps, moves: _Moves, origins: _Origins, most_arcs: float) -> list[_Layer]:
+def _layers(gaps: LongGaps, moves: _Allowed, origins: _Origins, most_arcs: float) -> list[_Layer]:
     """The paths that lead to where a gap was seen to end. Empty if finding them takes more than `most_arcs`."""
     size, layers = len(moves.terminal), []
     origin, rows, nodes = np.arange(len(origins.pair)), origins.pair, np.arange(len(origins.pair))
@@ -154,7 +154,7 @@ class _Trellis:
     """Sparse passes, over the arcs that some gap may have taken."""
 
     gaps: LongGaps
-    moves: _Moves
+    moves: _Allowed
     layers: list[_Layer]
 
     def flows(self, probabilities: Floats) -> tuple[Floats, Floats]:
@@ -193,7 +193,7 @@ class _Block:
 class _Dense:
     """Dense passes, for a block of origins at a time."""
 
-    def __init__(self, gaps: LongGaps, moves: _Moves, origins: _Origins) -> None:
+    def __init__(self, gaps: LongGaps, moves: _Allowed, origins: _Origins) -> None:
         self.gaps, self.moves = gaps, moves
         self.blocks = list(self._blocks(origins))
 

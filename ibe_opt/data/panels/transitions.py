@@ -30,7 +30,7 @@ def between_action(panel: Panel, actions: Labels) -> int | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Moves:
+class PanelTransitions:
     """Each of `gaps` takes `pair`, then the action `later`, and ends in the state `end`. NaN is no `reward`.
 
     `final` (S,) marks the states that no unobserved step leaves.
@@ -45,7 +45,7 @@ class Moves:
     final: Bools
 
     @classmethod
-    def of(cls, panel: Panel, model: ParsedModel) -> "Moves":
+    def of(cls, panel: Panel, model: ParsedModel) -> "PanelTransitions":
         gaps, rows = panel.gaps, panel.rows
         assert gaps is not None
         listed, action = rows.transitions(model.states, model.actions), between_action(panel, model.actions)
@@ -59,7 +59,7 @@ class Moves:
             raise InputError("`ends: exact` tells of terminal states, and there are none. List them under `terminal`.")
         return cls(model, gaps.select(kept), listed.pair[kept], later[kept], end, reward, final)
 
-    def select(self, kept: Bools) -> "Moves":
+    def select(self, kept: Bools) -> "PanelTransitions":
         own = {name: getattr(self, name)[kept] for name in ("pair", "later", "end")}
         reward = None if self.reward is None else self.reward[kept]
         return replace(self, gaps=self.gaps.select(kept), reward=reward, **own)

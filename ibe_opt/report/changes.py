@@ -12,7 +12,7 @@ from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.decisions.baseline import differences, for_each_step
 from ibe_opt.pipeline import Solution
 from ibe_opt.policy import is_random, rule_at, shares
-from ibe_opt.report.figures import counted
+from ibe_opt.report.formatting import counted
 from ibe_opt.report.summary import baseline_name
 
 

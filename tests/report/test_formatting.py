@@ -1,6 +1,6 @@
 import pytest
 
-from ibe_opt.report.figures import Excerpt, number, percent, supported
+from ibe_opt.report.formatting import Excerpt, number, percent, supported
 
 
 @pytest.mark.parametrize(
