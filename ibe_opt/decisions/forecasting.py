@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ibe_opt import limits
+from ibe_opt import entries, limits
 from ibe_opt.arrays import Floats, Ints
 from ibe_opt.decisions.draws import Draws, mean_rewards, model_and_draws
 from ibe_opt.decisions.fixed_policy import FixedPolicy
@@ -25,6 +25,7 @@ from ibe_opt.display import Displayed
 from ibe_opt.errors import InputError, check_confidence, check_whole
 from ibe_opt.estimation import Estimate
 from ibe_opt.mdp import MDP
+from ibe_opt.policy import pairs_used
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -137,10 +138,10 @@ def forecast(
         measures.setdefault("cost" if mdp.minimises else "reward", mdp)
     others = mdp.n_actions + 2 * len(measures)
     followed, notes = _followed(fixed, steps, states, others)
-    course = _Course(fixed, steps, followed, list(measures.values()))
-    tables = [course.table(mdp)]
+    layout = _Columns(fixed, steps, followed, list(measures.values()))
+    tables = [layout.table(mdp)]
     if models is not None:
-        tables += course.bands(tables[0], models, confidence)
+        tables += layout.bands(tables[0], models, confidence)
     columns = zip(*(table.T + 0.0 for table in tables), strict=True)
 
     def part(names: Iterable[str], count: int) -> dict[str, Band]:
@@ -185,8 +186,8 @@ def _followed(fixed: FixedPolicy, steps: int, states: Any, others: int) -> tuple
 
 
 @dataclass(frozen=True, eq=False)
-class _Course:
-    """A forecast as one table: a row for each step; columns for the `states`, the actions, outcomes and totals."""
+class _Columns:
+    """A forecast as one table, with a row for each step and columns for `states`, actions, outcomes and totals."""
 
     fixed: FixedPolicy
     steps: int
@@ -207,7 +208,10 @@ class _Course:
 
     def bands(self, table: Floats, draws: Draws, confidence: float) -> list[Floats]:
         """Each figure is taken as a share of its range, which keeps its band within what is possible."""
-        ranges = [np.append(by.sign * by.entry_rewards, 0.0) for by in self.measures]
+        mdp = self.fixed.mdp
+        # A huge penalty on an action that is never taken would leave the shares no digits.
+        taken = entries.spread(mdp.kernel, pairs_used(mdp, self.fixed.policy))
+        ranges = [np.append(by.sign * by.entry_rewards[taken], 0.0) for by in self.measures]
         lows, spans = np.array([[each.min(), np.ptp(each) or 1.0] for each in ranges]).reshape(-1, 2).T
         elapsed = np.arange(1, self.steps + 2)[:, None]
         low, span = np.zeros_like(table), np.ones_like(table)

@@ -140,12 +140,12 @@ class Relative(Accuracy):
     def least_margin(self, size: Size, steps: float) -> float:
         unit = self._unit(size)
         # Rewards that cancel leave their rounding behind, but a rare one only in proportion to its chance.
-        rounded = size.largest if size.largest >= unit else max(size.largest, min(unit, self._largest_stake))
+        rounded = size.largest if size.largest >= unit else max(size.largest, min(unit, self._largest_mean_reward))
         return min(_NARROWEST_TIE * rounded, _AIM * unit / steps)
 
     def check(self, solved: Solved) -> Solved:
         size, bound = Size.of(self.nature.mdp, solved.values), solved.error_bound
-        # Values that are all far below the rewards are still owed their digits, unless they may all be 0.
+        # Values that are all far below the rewards still need relative accuracy, unless they may all be 0.
         if bound <= self.allowed(size) and not _ALLOWED * size.largest < bound < size.largest / 2:
             return solved
         if self.allowed(size) < _UNRESOLVABLE * size.largest and self.tolerates(solved):
@@ -175,7 +175,7 @@ class Relative(Accuracy):
         return size.smallest if size.smallest >= self.nature.reward_scale else max(size.smallest, self._modest_reward)
 
     @cached_property
-    def _largest_stake(self) -> float:
+    def _largest_mean_reward(self) -> float:
         """The greatest mean magnitude of a pair's reward."""
         mdp = self.nature.mdp
         if mdp.rewards.depend_on_pair_alone:
@@ -184,7 +184,7 @@ class Relative(Accuracy):
 
     @cached_property
     def _modest_reward(self) -> float:
-        """The first decile of the rewards that are not 0, in magnitude: neither a penalty nor a speck of rounding."""
+        """The first decile of the rewards that are not 0, in magnitude: neither a penalty nor mere rounding."""
         mdp = self.nature.mdp
         rewards = mdp.expected_rewards if mdp.rewards.depend_on_pair_alone else mdp.entry_rewards
         sizes = np.append(np.abs(rewards[rewards != 0]), self.nature.reward_scale)

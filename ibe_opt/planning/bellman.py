@@ -205,10 +205,10 @@ class Optimising(Operator):
         rows = self.nature.rows(self._leading[~self.nature.mdp.terminal])
         return Rows(rows.indptr[self._starts], rows.indices, rows.data)
 
-    def relax(self, step: Floats, toll: float) -> Floats:
-        """`step`, improved by Gauss-Seidel value iteration on the rewards less `toll`: it carries a switch far."""
+    def relax(self, step: Floats, offset: float) -> Floats:
+        """`step`, improved by Gauss-Seidel value iteration on the rewards less `offset`."""
         reach = self._drift + float(step.max() - step.min())
-        return self.nature.relaxed(self.values + step, self.discount, self._due, reach, toll) - self.values
+        return self.nature.relaxed(self.values + step, self.discount, self._due, reach, offset) - self.values
 
     def run_ahead(self, sweep: Sweep, target: float) -> bool:
         """Iterate on from the last sweep without returning to Python. False unless the model suits that."""

@@ -27,7 +27,7 @@ class Helping(Nature):
         self.opponent, self.mdp = opponent, opposed(opponent.mdp)
         self.threads, self.is_passive, self.is_costly = opponent.threads, opponent.is_passive, opponent.is_costly
         self.dtype, self.rounding = opponent.dtype, opponent.rounding
-        self.reaches_all = getattr(opponent, "reaches_all", False)
+        self.reaches_all = opponent.reaches_all
 
     @property
     def reward_scale(self) -> float:

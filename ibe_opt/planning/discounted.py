@@ -20,12 +20,13 @@ from ibe_opt.planning.nature import ROUNDING
 from ibe_opt.planning.solution import Solved
 
 # Near ties are resolved to rounding, so that every solver picks the same action; under a tolerance, up to this size.
-_POLISHED_STATES = 5_000
+POLISHED_STATES = 5_000
+# Plain value iteration goes on while each sweep leaves less than this share of the span.
 _SHARPLY = 0.1
 # A span under this share of the values makes a fair guess.
 _FAIR = 1e-6
-# Over a future this long, a hopeless iteration would also be slow to give up.
-_AGES = 1e10
+# Beyond this many steps, check first that rounding allows a result, since iterating to find out is slow.
+_LONG_FUTURE = 1e10
 # Below this share of the values, a sweep in place adds more rounding than it removes error.
 _RELAXED_ABOVE = 1e-13
 # The Gauss-Seidel sweeps that a chain which may yet change gets at first, and at most before it is solved in full.
@@ -35,7 +36,7 @@ _LEAST_EFFORT, _MOST_EFFORT = 8, 64
 def solve_discounted(operator: Operator, accuracy: Accuracy) -> Solved:
     discount, nature = operator.discount, operator.nature
     future = operator.future if discount == 1 else 1 / (1 - operator.values.dtype.type(discount))
-    if future > _AGES:
+    if future > _LONG_FUTURE:
         # No value exceeds `most`, and no bound is less than its rounding.
         most = float(nature.reward_scale * future)
         if nature.rounding * most > accuracy.allowed(Size(most, most)):
@@ -59,7 +60,7 @@ def iterate(
     task = nullcontext(lambda steps: None) if solver else progress.task("Planning" if optimises else "Evaluating")
     guesser = _Guesser(operator, solver or ChainSolver(discount, nature.threads), most_stalls)
     future, least, stalls = operator.future, np.inf, 0
-    settles_ties = optimises and (accuracy.settles_ties or states <= _POLISHED_STATES)
+    settles_ties = optimises and (accuracy.settles_ties or states <= POLISHED_STATES)
     size = Size.of(nature.mdp, operator.values)
     with task as advance:
         while True:
@@ -95,7 +96,7 @@ class _Guesser:
         self.roughness, self.turns_after = (1e-4, self.patience) if is_costly else (1.0, 3 * self.patience)
         self.iterates_plainly = states > TINY_STATES and not is_costly
         self.takes_turns, self.effort, self.spans = False, _LEAST_EFFORT, (np.inf, np.inf)
-        self.toll, self.shift = 0.0, operator.shift
+        self.offset, self.shift = 0.0, operator.shift
 
     def move(self, sweep: Sweep, wanted: float | None, least: float, stalls: int) -> None:
         """Move towards a span of `wanted`, or of rounding if that is None. `least` is the best span so far."""
@@ -105,7 +106,6 @@ class _Guesser:
         if self.spans[1] == np.inf and isinstance(operator, Optimising) and operator.run_ahead(sweep, target):
             self.iterates_plainly = False
         elif self.iterates_plainly and span < _SHARPLY * self.spans[1]:
-            # Plain value iteration goes first, for as long as each step cuts the span sharply.
             operator.move(sweep.residual)
         else:
             self.iterates_plainly = False
@@ -125,12 +125,12 @@ class _Guesser:
         """The step to the value of the last sweep's chain, and where it pays a little beyond."""
         operator, solver, nature, span = self.operator, self.solver, self.operator.nature, sweep.high - sweep.low
         is_noisy = stalls >= self.patience and span / operator.future <= 4 * sweep.error
-        residual = sweep.residual - (toll := self._toll(sweep, is_noisy))
+        residual = sweep.residual - (offset := self._offset(sweep, is_noisy))
         if is_noisy:
-            # Rounding, solved for, grows by 1/(1 − γ) into differences that the players then chase.
+            # A solve would multiply rounding by 1/(1 − γ), and the policy and nature would then switch on noise.
             residual[np.abs(residual) <= noise] = 0.0
             target = noise * max(1 / operator.future, 1e-6)
-        # While switches leave much more than the last solve did, a longer solve is wasted.
+        # More sweeps pay only once the last solve, and not the policy's changes, left most of the residual.
         if self.effort <= _MOST_EFFORT and (span < 4 * solver.shortfall or stalls > self.patience):
             self.effort *= 2
         is_brief = self.effort <= _MOST_EFFORT and not (is_final or is_noisy or nature.is_costly)
@@ -144,12 +144,12 @@ class _Guesser:
             return step
         is_large = span > _RELAXED_ABOVE * (operator.size + nature.reward_scale)
         if solver.mixes_slowly and len(step) > SMALL_STATES and is_large:
-            step = operator.relax(step, toll)
+            step = operator.relax(step, offset)
         # Two players who switch at once can alternate between two choices for ever. Half a step breaks that.
         alternates = abs(span - self.spans[0]) < 0.1 * abs(span - self.spans[1])
         return step / 2 if alternates and not nature.is_passive else step
 
-    def _toll(self, sweep: Sweep, is_noisy: bool) -> float:
+    def _offset(self, sweep: Sweep, is_noisy: bool) -> float:
         """A constant to take from every reward. Centred values ignore it, and over 1 − γ it would swamp their digits.
 
         The last one is kept while the residuals straddle it, since it is the residual of the states that have settled;
@@ -157,9 +157,9 @@ class _Guesser:
         solve falls short and does not overshoot.
         """
         operator = self.operator
-        kept = self.toll + (1 - operator.discount) * (operator.shift - self.shift)
-        self.toll, self.shift = kept if sweep.low <= kept <= sweep.high else sweep.low, operator.shift
-        return np.median(sweep.residual) if is_noisy and operator.is_centred else self.toll
+        kept = self.offset + (1 - operator.discount) * (operator.shift - self.shift)
+        self.offset, self.shift = kept if sweep.low <= kept <= sweep.high else sweep.low, operator.shift
+        return np.median(sweep.residual) if is_noisy and operator.is_centred else self.offset
 
 
 def _with_natures_reply(

@@ -42,12 +42,12 @@ class _Dual(Choosing):
     def error(self, size: float) -> float:
         return super().error(size) + max(self._gaps)
 
-    def relaxed(self, values: Floats, discount: float, due: Floats, drift: float, toll: float) -> Floats:
+    def relaxed(self, values: Floats, discount: float, due: Floats, drift: float, offset: float) -> Floats:
         values, pairs = values.copy(), np.flatnonzero(due <= drift).astype(np.uint32)
         self.face(values, discount)
-        tolled, out = self._balls()._replace(rewards=self.rewards - toll), np.empty(len(pairs))
+        lowered, out = self._balls()._replace(rewards=self.rewards - offset), np.empty(len(pairs))
         for direction in 2 * (pairs[::-1].copy(), pairs):
-            self._respond(tolled, direction, out, relaxed=(values, float(discount)))
+            self._respond(lowered, direction, out, relaxed=(values, float(discount)))
         return values
 
     def movable(self, pairs: Bools) -> Bools:

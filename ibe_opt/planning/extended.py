@@ -45,6 +45,7 @@ class ExtendedNature(Nature):
 
     def __init__(self, sets: Plain) -> None:
         self.sets, self.mdp, self.reward_scale, self.is_passive = sets, sets.mdp, sets.reward_scale, sets.is_passive
+        self.reaches_all, self.is_opposed = sets.reaches_all, sets.is_opposed
         lengths = np.diff(self.mdp.kernel.indptr)
         self._sizes = np.minimum(1 << np.frexp(lengths - 1)[1], lengths.max())
         terms = (2 if self.is_passive else 6) * int(lengths.max()) + 12

@@ -26,7 +26,6 @@ class Plain(Nature):
     """No choice: every pair keeps its row. The sets below add their bounds to it."""
 
     is_passive = True
-    reaches_all = False
 
     def __init__(self, mdp: MDP, blocks: Blocks, support: Support, cores: int) -> None:
         self.mdp, kernel = mdp, mdp.kernel
@@ -66,11 +65,11 @@ class Plain(Nature):
         else:
             self._back_up(pairs, out)
 
-    def relaxed(self, values: Floats, discount: float, due: Floats, drift: float, toll: float) -> Floats:
+    def relaxed(self, values: Floats, discount: float, due: Floats, drift: float, offset: float) -> Floats:
         values = values.copy()
         self.face(values, discount)
         self.order = _NO_ORDER
-        kernels.relax(values, due, drift, discount, 2, self.rewards - toll, *self._arguments())
+        kernels.relax(values, due, drift, discount, 2, self.rewards - offset, *self._arguments())
         return values
 
     def rows(self, pairs: Ints) -> Rows:

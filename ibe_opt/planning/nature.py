@@ -45,6 +45,10 @@ class Nature(ABC):
         Whether a backup costs so much more than solving a chain that sweeps are worth sparing.
     is_by_state
         Whether a state's actions share a budget. Nature is then a `StateNature`.
+    reaches_all
+        Whether it may also move mass to states that a row does not store.
+    helps, is_opposed
+        In the best case: whether it maximises, or else minimises in the model with its aim turned round.
     dtype, rounding
         The type in which values are kept, and the relative error of one operation on it.
     """
@@ -55,6 +59,9 @@ class Nature(ABC):
     is_passive: bool = False
     is_costly: bool = False
     is_by_state: bool = False
+    reaches_all: bool = False
+    helps: bool = False
+    is_opposed: bool = False
     dtype: Any = np.float64
     rounding: float = ROUNDING
 
@@ -97,8 +104,8 @@ class Nature(ABC):
         """Change to a slower and more exact way of solving, if there is one."""
         return False
 
-    def relaxed(self, values: Floats, discount: float, due: Floats, drift: float, toll: float) -> Floats:
-        """Better values for the rewards less `toll`, where sweeps over the pairs `due` by `drift` are cheap."""
+    def relaxed(self, values: Floats, discount: float, due: Floats, drift: float, offset: float) -> Floats:
+        """Better values for the rewards less `offset`, where sweeps over the pairs `due` by `drift` are cheap."""
         return values
 
 

@@ -118,7 +118,7 @@ def evaluate(
     options = (support, solver, highs_options, jobs, ipopt_options)
     mixes = is_random(policy) and bool((np.count_nonzero(policy, axis=-1) > 1).any())
     player, name = choose_nature(mdp, ambiguity, *options, mixes=mixes, nature=nature)
-    player.is_opposed = player.mdp.minimises != mdp.minimises  # type: ignore[attr-defined]
+    player.is_opposed = player.mdp.minimises != mdp.minimises
     player.keep_to(used := pairs_used(mdp, policy))
     solved = solve(Following(player, mdp.discount, policy if steps is None else steps[0]), tolerance, steps)
     outcomes = _Totals(mdp, policy, jobs)

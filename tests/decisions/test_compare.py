@@ -217,3 +217,12 @@ def test_a_policy_that_never_ends_in_the_worst_case_does_not_stop_the_comparison
     mdp = ibe.MDP.from_arrays(kernel, costs=[[1, 20], [0, 0]], discount=1, terminal=[1], initial=0)
     result = ibe.compare(mdp, ["all:0", "all:1"], ambiguity=[ibe.TotalVariation(0.2)])
     assert [each.robust_value for each in result.policies] == pytest.approx([np.inf, 20])
+
+
+def test_best_keeps_its_chance_in_the_comparison_when_the_seed_is_a_generator():
+    fit = with_outcomes("discounted")[0]
+    limits = {"cost": {"at_most": ibe.plan(fit.mdp).outcomes["cost"].value, "chance": 0.7}}
+    for seed in range(4):
+        assert ibe.compare(fit, ["best"], limits=limits, seed=np.random.default_rng(seed), draws=20)[
+            "best"
+        ].keeps_limits

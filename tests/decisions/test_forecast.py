@@ -102,3 +102,14 @@ def test_a_large_forecast_follows_the_fullest_states_in_little_memory():
 def test_mistakes_are_explained(criterion, given, message):
     with pytest.raises(ibe.InputError, match=message):
         ibe.forecast(with_outcomes(criterion)[0].mdp, **given)
+
+
+def test_a_penalty_on_an_action_that_is_never_taken_leaves_the_bands_alone():
+    kernel = np.array([[[0.9, 0.1], [1, 0]], [[0.8, 0.2], [1, 0]]])
+    bands = []
+    for penalty in (0, -1e12):
+        fit = ibe.estimate(ibe.MDP.from_arrays(kernel, [[1, penalty], [0, penalty]], discount=0.9), None)
+        drawn = [np.where([[1], [0]], [[[p, 1 - p]]], kernel) for p in (0.7, 0.8, 0.95)]
+        bands.append(np.array(ibe.forecast(with_draws(fit, drawn), "all:0", 3, draws=3).outcomes["reward"]))
+    assert bands[1] == pytest.approx(bands[0])
+    assert np.ptp(bands[1][:, -1]) > 0.1

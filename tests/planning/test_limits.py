@@ -247,3 +247,19 @@ def test_the_decomposition_agrees_with_the_whole_program_on_a_larger_sparse_mode
 def test_wrong_limits_say_what_to_do(options, message):
     with pytest.raises(InputError, match=message):
         ibe.plan(one_state(discount=0.9), **options)
+
+
+@pytest.mark.parametrize("penalty", [1e9, 1e12])
+def test_huge_penalties_on_most_pairs_change_neither_the_plan_nor_the_price(penalty):
+    kernel = np.array([[[0.9, 0.1], [1, 0], [1, 0], [1, 0]], [[0, 1], [0.8, 0.2], [1, 0], [1, 0]]])
+    rewards = np.array([[0.01, 0.01, -penalty, -penalty], [0, 0, -penalty, -penalty]])
+    cost, limits = np.array([[0, 1, 0, 0], [0, 2, 0, 0]]), {"cost": {"at_most": 0.1}}
+    allowed, penalised = (
+        ibe.plan(
+            ibe.MDP.from_arrays(kernel[:, :n], rewards[:, :n], outcomes={"cost": cost[:, :n]}, discount=0.9, initial=0),
+            limits=limits,
+        )
+        for n in (2, 4)
+    )
+    assert penalised.value == pytest.approx(allowed.value)
+    assert penalised.limits["cost"].price == pytest.approx(allowed.limits["cost"].price)

@@ -77,6 +77,9 @@ def compare(
         As for `decide`.
     """
     check_confidence(confidence)
+    if isinstance(seed, np.random.Generator):
+        # `best` must be chosen in the draws that then judge its limits.
+        seed = int(seed.integers(2**63))
     mdp, models = model_and_draws(fit, draws, seed)
     stated, pair = checked_limits(mdp, limits, ambiguity), None if ratio is None else outcomes_of(ratio, mdp.outcomes)
     if models and draws is None:

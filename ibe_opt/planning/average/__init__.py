@@ -30,9 +30,9 @@ def solve_average(operator: Operator, accuracy: Accuracy, solve_total: TotalSolv
                 gains = min(gains, solve_robust(operator, accuracy, solve_total), key=lambda found: found.error_bound)
     if 2 * gains.error_bound <= accuracy.allowed(Size.of(nature.mdp, gains.values)):
         # A gain that may be 0 usually is, and reads better so.
-        specks = np.where(np.abs(gains.values) <= gains.error_bound, gains.values, 0.0)
-        bound = gains.error_bound + np.abs(specks).max()
-        gains = Gains.of(gains.values - specks, bound, gains.policy, gains.bias, gains.span)
+        residues = np.where(np.abs(gains.values) <= gains.error_bound, gains.values, 0.0)
+        bound = gains.error_bound + np.abs(residues).max()
+        gains = Gains.of(gains.values - residues, bound, gains.policy, gains.bias, gains.span)
     try:
         return accuracy.check(gains)
     except OutOfReach:

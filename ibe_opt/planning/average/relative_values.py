@@ -8,7 +8,7 @@ from ibe_opt.arrays import Floats, Ints
 from ibe_opt.planning.accuracy import Absolute, Accuracy, Size
 from ibe_opt.planning.average.gains import Gains
 from ibe_opt.planning.bellman import Following, Operator, Optimising, Sweep
-from ibe_opt.planning.discounted import iterate
+from ibe_opt.planning.discounted import POLISHED_STATES, iterate
 from ibe_opt.planning.fast_nature import ENTRIES_PER_THREAD
 from ibe_opt.planning.linear import ChainSolver
 from ibe_opt.planning.nature import ROUNDING, Rows
@@ -20,7 +20,6 @@ IMPATIENCE = (1e-4, 1e-7, 1e-10, 1e-13)
 # Sweeps crawl when this many of them leave more than this share of the span.
 _WINDOW, _CRAWLING = 32, 0.5
 _MOST_IMPROVEMENTS, _STALLS, _REFINEMENTS = 60, 40, 24
-_POLISHED_STATES = 5_000
 
 
 def by_sweeps(operator: Operator, accuracy: Accuracy) -> Gains | None:
@@ -29,7 +28,7 @@ def by_sweeps(operator: Operator, accuracy: Accuracy) -> Gains | None:
     if nature.dtype != np.float64:
         return None
     is_chain = nature.is_passive and (isinstance(operator, Following) or nature.mdp.n_actions == 1)
-    polishes = not is_chain and (accuracy.settles_ties or nature.mdp.n_states <= _POLISHED_STATES)
+    polishes = not is_chain and (accuracy.settles_ties or nature.mdp.n_states <= POLISHED_STATES)
     size = Size(nature.reward_scale, nature.reward_scale)
     for _ in range(_MOST_IMPROVEMENTS):
         scale = operator.size + nature.reward_scale

@@ -59,7 +59,7 @@ def _proven(
     operator: Operator, sweep: Sweep, noise: float, impatience: float, accuracy: Accuracy, solve_total: TotalSolver
 ) -> Gains:
     nature, mdp = operator.nature, operator.nature.mdp
-    chosen, helps = policy_of(operator), getattr(nature, "helps", False)
+    chosen, helps = policy_of(operator), nature.helps
     policy = operator.policy if isinstance(operator, Following) else chosen
     pairs = operator.candidates if isinstance(operator, Optimising) else pairs_used(mdp, policy)
     given = policy if chosen is None else None
@@ -120,7 +120,7 @@ def _never_lowered(operator: Operator, levels: Floats, side: float, pairs: Bools
     levels[mdp.terminal] = ended = float(levels[mdp.terminal].min(initial=0.0))
     for count in range(_MOST_SWEEPS):
         lowest = entries.reduce_rows(possible, levels[possible.indices], np.minimum)
-        lowest = np.where(pairs, levels.min() if getattr(nature, "reaches_all", False) else lowest, np.inf)
+        lowest = np.where(pairs, levels.min() if nature.reaches_all else lowest, np.inf)
         may_fall = lowest.reshape(shape) < levels[:, None]
         lowest, is_exact = lowest.reshape(shape).min(axis=1), may_fall.sum(axis=1) == 0
         if isinstance(operator, Optimising):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from ibe_opt.parts.outcome_limits import SIDES, Limit
 from ibe_opt.planning.limited import recurrence
 from ibe_opt.planning.limited.decomposition import Decomposition
 from ibe_opt.planning.limited.problem import Optimum, Problem, Solver
+from ibe_opt.planning.nature import LOPSIDED
 from ibe_opt.planning.results import Evaluation, Plan, as_plan
 from ibe_opt.policy import as_probabilities
 from ibe_opt.solvers.dispatch import Unsuited
@@ -33,6 +34,7 @@ _SMALL = 1000
 _UNVISITED, _SPECK = 1e-13, 1e-10
 # In the problem's units: a miss that is rounding, the step that finds a price, and the most that a result may be off.
 _ROUNDED, _STEP, _ALLOWED = 1e-7, 1e-6, 1e-6
+_Result = TypeVar("_Result")
 _ENDING = "At discount 1, `limits` consider only the policies that are sure to end."
 
 
@@ -58,10 +60,11 @@ class Tools:
 class Planner:
     """Plans in one model under `limits`, and again under other bounds for the same rows at little cost."""
 
-    def __init__(self, mdp: MDP, limits: dict[str, Limit], tools: Tools) -> None:
+    def __init__(self, mdp: MDP, limits: dict[str, Limit], tools: Tools, largest_usual: float = np.inf) -> None:
         size = (mdp.horizon or 0) * len(mdp.active)
         check_size("Steps times pairs under `limits`", size, MAX_DENSE_ENTRIES, "Shorten `horizon`, or leave it out.")
-        self.mdp, self.limits, self.problem, self._tools = mdp, limits, Problem.of(mdp, limits), tools
+        self.mdp, self.limits, self._tools = mdp, limits, tools
+        self.problem = replace(Problem.of(mdp, limits), largest_usual=largest_usual)
         self._solvers = _Solvers(self.problem, tools)
 
     def plan(self, bounds: Floats | None = None) -> Plan:
@@ -69,7 +72,16 @@ class Planner:
         bounds = self.problem.bounds if bounds is None else bounds
         if (free := self._free) is not None and self._keeps(free, bounds, 0.0):
             return self._result(free, as_probabilities(self.mdp, free.policy), 0 * bounds)
-        return self._solvers.attempt(lambda: self._binding(bounds))
+        found = self._solvers.attempt(lambda: self._binding(bounds))
+        sizes, largest = np.abs(self.mdp.expected_rewards), LOPSIDED * (abs(found.value) + found.error_bound)
+        is_rough = found.error_bound > _ALLOWED * abs(found.value)
+        if is_rough and largest < self.problem.unit and sizes[sizes <= largest].any():
+            # Most rewards are huge penalties, and the solver took the others for rounding.
+            finer = Planner(self.mdp, self.limits, self._tools, largest)
+            with suppress(SolverError, InputError):
+                again = finer._solvers.attempt(lambda: finer._binding(bounds))
+                return min(found, again, key=lambda plan: plan.error_bound)
+        return found
 
     @cached_property
     def _free(self) -> Plan | None:
@@ -85,7 +97,7 @@ class Planner:
     def _binding(self, bounds: Floats) -> Plan:
         mdp, problem, tolerance = self.mdp, self.problem, self._tools.tolerance
         bounds, optimum = self._optimum(bounds)
-        priced, is_bound = problem.priced(
+        priced, is_bound = problem.best_at_prices(
             partial(self._tools.plan, tolerance=tolerance and tolerance / 4), 1.0, optimum.prices
         )
         size = max(abs(optimum.value), float(optimum.prices @ np.abs(bounds)), problem.unit)
@@ -98,7 +110,7 @@ class Planner:
                 if shortfall <= _ALLOWED * size and self._keeps(worth, bounds, _ALLOWED / 2):
                     break
         else:
-            raise self._unrealised(occupancy, optimum.value)
+            raise self._no_such_policy(occupancy, optimum.value)
         gap = priced.value + optimum.prices @ bounds - mdp.sign * worth.value
         # A gap below 0 is what the policy gains by exceeding a bound within rounding.
         error, notes = float(abs(gap)) + priced.error_bound + worth.error_bound, worth.notes
@@ -143,7 +155,7 @@ class Planner:
         count, misses = len(problem.rows), []
         for row, others in [(row, 0) for row in range(count)] + [(row, row) for row in range(1, count)]:
             try:
-                found = _Solvers(problem.seeking(row, others), self._tools).optimum()
+                found = _Solvers(problem.minimising(row, others), self._tools).optimum()
             except UnboundedError:
                 continue
             if found is None and not others:
@@ -182,7 +194,7 @@ class Planner:
             if rest is not None:
                 yield _normalised(_cleaned(weight * mixing + (1 - weight) * rest.occupancy()), elsewhere)
 
-    def _unrealised(self, occupancy: Floats, value: float) -> Exception:
+    def _no_such_policy(self, occupancy: Floats, value: float) -> Exception:
         if self.mdp.average:
             return recurrence.refusal(self.problem, occupancy[0], value)
         if self.problem.must_end:
@@ -220,12 +232,12 @@ class _Solvers:
         # With nothing to decide, the LP would have no variables.
         if self.name == "fast" or not self._problem.mdp.initial[~self._problem.mdp.terminal].any():
             return Decomposition(self._problem, self._tools.plan)
-        from ibe_opt.planning.limited.program import Whole
+        from ibe_opt.planning.limited.program import DirectSolver
 
-        start = self._problem.priced(self._tools.plan, 1.0, 0 * self._problem.bounds)[0].policy
-        return Whole(self._problem, start, self._tools.highs_options)
+        start = self._problem.best_at_prices(self._tools.plan, 1.0, 0 * self._problem.bounds)[0].policy
+        return DirectSolver(self._problem, start, self._tools.highs_options)
 
-    def attempt(self, work: Callable[[], Any]) -> Any:
+    def attempt(self, work: Callable[[], _Result]) -> _Result:
         while True:
             try:
                 return work()
@@ -240,8 +252,7 @@ class _Solvers:
             vars(self).pop("current", None)
 
     def optimum(self) -> Optimum | None:
-        found: Optimum | None = self.attempt(lambda: self.current.solve(self._problem.bounds))
-        return found
+        return self.attempt(lambda: self.current.solve(self._problem.bounds))
 
 
 def _cleaned(occupancy: Floats) -> Floats:

@@ -91,7 +91,7 @@ class Decomposition:
     def _best(self, weight: float, prices: Floats) -> tuple[Ints, Floats]:
         """The best policy at these prices, and its totals of the objective and the rows."""
         mdp = self._problem.mdp
-        policy = self._problem.priced(self._plan, weight, prices)[0].policy
+        policy = self._problem.best_at_prices(self._plan, weight, prices)[0].policy
         pairs = np.arange(mdp.n_states) * mdp.n_actions + policy
         taken = np.bincount(pairs.ravel(), visits(mdp, policy).ravel(), len(mdp.active))
         totals = np.append(mdp.expected_rewards @ taken, self._problem.costs @ taken)

@@ -39,12 +39,16 @@ class Solver(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """`costs` (K, S·A) and `bounds` (K,) are C and b. `rows` holds the outcome and the side of each."""
+    """`costs` (K, S·A) and `bounds` (K,) are C and b. `rows` holds the outcome and the side of each.
+
+    A reward larger than `largest_usual` is taken for a penalty, which says nothing of how accurate a solve must be.
+    """
 
     mdp: MDP
     costs: Floats
     bounds: Floats
     rows: tuple[tuple[str, str], ...]
+    largest_usual: float = np.inf
 
     @classmethod
     def of(cls, mdp: MDP, limits: dict[str, Limit]) -> Problem:
@@ -72,7 +76,8 @@ class Problem:
     @cached_property
     def unit(self) -> float:
         """The same for the objective."""
-        return usual_size(self.mdp.expected_rewards)
+        rewards = self.mdp.expected_rewards
+        return usual_size(rewards[np.abs(rewards) <= self.largest_usual])
 
     def rewarded(self, rewards: Floats) -> MDP:
         """The model with other rewards by pair."""
@@ -85,7 +90,7 @@ class Problem:
         # At the optimal prices some rewards cancel, and the planner would try to resolve what rounding leaves.
         return self.rewarded(np.where(np.abs(net) > 1e-13 * (np.abs(rewards) + prices @ np.abs(self.costs)), net, 0.0))
 
-    def priced(self, plan: Callable[[MDP], Plan], weight: float, prices: Floats) -> tuple[Plan, bool]:
+    def best_at_prices(self, plan: Callable[[MDP], Plan], weight: float, prices: Floats) -> tuple[Plan, bool]:
         """The best plan at these prices, and whether it is proven to be.
 
         At discount 1 and under `average`, a limit's price may make a loop pay exactly nothing, or two recurrent classes
@@ -99,7 +104,7 @@ class Problem:
                 raise
             return plan(replace(model, discount=1 - 1e-6, average=False)), False
 
-    def seeking(self, row: int, others: int) -> Problem:
+    def minimising(self, row: int, others: int) -> Problem:
         """The problem of the least total in one row, within the first few `others`."""
         return Problem(self.rewarded(-self.costs[row]), self.costs[:others], self.bounds[:others], self.rows[:others])
 

@@ -87,7 +87,7 @@ def _equations(index: pyo.Set, totals: list[Any], values: Floats) -> pyo.Constra
     return pyo.Constraint(index, rule=rows)
 
 
-class Whole:
+class DirectSolver:
     """Solves that model with HiGHS. The limits are its last rows.
 
     `start` is the best policy without limits. Its basis is dual feasible, so only the states that change cost pivots.

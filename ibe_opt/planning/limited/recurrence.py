@@ -17,6 +17,7 @@ from ibe_opt.parts.rewards import Rewards
 from ibe_opt.planning.limited.problem import Problem
 from ibe_opt.planning.limited.visits import chain_visits
 from ibe_opt.planning.results import Plan
+from ibe_opt.policy import chain_of
 
 # The horizon that a refusal suggests.
 _PERIOD = 50
@@ -50,8 +51,7 @@ def tied_shares(priced: Plan, unit: float) -> Floats:
     worth = worth.reshape(mdp.available.shape)
     tied = worth >= worth.max(axis=1, keepdims=True) - 1e-6 * unit
     rule = tied / tied.sum(axis=1, keepdims=True)
-    choices = csr_array((rule.ravel(), np.arange(rule.size), np.arange(0, rule.size + 1, mdp.n_actions)))
-    return np.asarray(chain_visits(mdp, choices @ mdp.kernel).T * rule)
+    return np.asarray(chain_visits(mdp, chain_of(rule, mdp.kernel)).T * rule)
 
 
 def refusal(problem: Problem, shares: Floats, value: float) -> InfeasibleError:

@@ -17,7 +17,7 @@ from ibe_opt.planning.bellman import Operator, Optimising
 from ibe_opt.planning.discounted import iterate
 from ibe_opt.planning.nature import Nature
 from ibe_opt.planning.solution import OutOfReach, Solved, closest
-from ibe_opt.planning.total.ages import solve_in_decimals
+from ibe_opt.planning.total.decimals import solve_in_decimals
 from ibe_opt.planning.total.game import Proof, Proposal
 from ibe_opt.planning.total.loops import Cancelling, Imprecise
 from ibe_opt.planning.total.one_player import best_choice
@@ -27,10 +27,10 @@ from ibe_opt.policy import idle_actions
 
 # 1 − γ of the proposals. The later ones, which are worse conditioned, are for loops that cost very little.
 _IMPATIENCE = (1e-7, 1e-9, 1e-13)
-# A proposal that has stalled this often is chasing rounding. The proof improves on it where it must.
+# A proposal that has stalled this often changes only by rounding. The proof improves on it where it must.
 _STALLS = 40
 # An error above this share of the values comes from the length of the process, and not from their size.
-_LASTS_AGES = 1e-8
+_FROM_LENGTH = 1e-8
 
 
 def solve_total(operator: Operator, accuracy: Accuracy) -> Solved:
@@ -54,7 +54,7 @@ def solve_total(operator: Operator, accuracy: Accuracy) -> Solved:
             failures.append(failure)
     closest_yet = getattr(closest(failures or [too_long()]), "solved", None)
     if nature.dtype == np.float64 and not (
-        closest_yet and closest_yet.error_bound <= _LASTS_AGES * Size.of(nature.mdp, closest_yet.values).largest
+        closest_yet and closest_yet.error_bound <= _FROM_LENGTH * Size.of(nature.mdp, closest_yet.values).largest
     ):
         try:
             return accuracy.check(solve_in_decimals(play, accuracy))

@@ -48,7 +48,7 @@ class Proof:
         self.policy: Any = proposal.policy
         self.proposed, self.impatience = proposal.values, proposal.impatience
         self.follower = play.follower or Following(self.nature, 1.0, self.policy)
-        self.helps = self.policy is not None and getattr(self.nature, "helps", False)
+        self.helps = self.policy is not None and self.nature.helps
         self.potential = np.zeros(self.mdp.n_states)
         self.is_shaped = False
         self._was_freed = np.zeros(self.mdp.n_states, dtype=bool)
@@ -127,7 +127,7 @@ class Proof:
         return self.potential - reply.values, ceiling
 
     def _floor(self, guess: Floats, impatience: float = 0.0) -> Floats:
-        """Nature can wander for ages among states worth next to nothing. Without losses, 0 is a floor for those."""
+        """Without losses 0 is a floor, which serves in states of negligible value where nature can stay very long."""
 
         def until_leaving(going_on: Bools, widest: float = np.inf) -> Floats:
             def replies() -> Moves:
@@ -148,7 +148,7 @@ class Proof:
                 return until_leaving(~mdp.terminal)
         for cut, following in pairwise((least, np.sqrt(least) * np.sqrt(negligible), negligible)):
             if (dropped := hoped[(hoped > cut) & (hoped <= following)]).size:
-                # Wandering is given up as soon as it costs more than the next cut would.
+                # A lower cut is abandoned as soon as its bound is wider than the next cut's would be.
                 with suppress(Imprecise):
                     return until_leaving(hoped > cut, max(float(dropped.max()), 4 * least))
         return until_leaving(hoped > negligible)
@@ -202,7 +202,7 @@ class Proof:
         def is_too_wide(gap: float, size: float) -> bool:
             return gap > min(widest, _USELESS * (size + self._largest(self.potential) + self.nature.reward_scale))
 
-        is_nature = (sign < 0) != self.play.is_opposed
+        is_nature = (sign < 0) != self.nature.is_opposed
         moves, guess = moves if sign > 0 else moves.negated(), sign * (guess - self.potential)
         return one_player.ceiling(moves, guess, self._error, stops, is_too_wide, is_nature=is_nature, plateau=plateau)
 

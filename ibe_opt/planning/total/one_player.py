@@ -55,7 +55,7 @@ def ceiling(
         Whether to give up, given the most that the bonus adds and the values' magnitude.
     plateau
         Neighbours whose guesses differ by less than this are merged too. That only helps the player, and it
-        spares the bonus for ages spent wandering between equals.
+        keeps the bonus from adding up over very long stays among states of equal value.
     """
     settled = settle(moves, is_nature)
     moves, inside, nodes = moves.take(settled.finite), settled.idle[settled.finite], settled.nodes

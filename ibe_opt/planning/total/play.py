@@ -25,8 +25,6 @@ class Play:
         self.nature, self.mdp = operator.nature, operator.nature.mdp
         self.follower = operator if isinstance(operator, Following) else None
         self.candidates: Bools = operator.candidates if isinstance(operator, Optimising) else self.mdp.active
-        # A best case is evaluated as the worst case of the model with its aim turned round.
-        self.is_opposed = getattr(self.nature, "is_opposed", False)
         # The share of a row's rewards, in magnitude, that their mean may be off by.
         self.rounding = (self.mdp.row_extremes[0] * self.mdp.n_actions + 4) * ROUNDING
 
@@ -101,11 +99,11 @@ class Play:
 
     @property
     def _noun(self) -> str:
-        return "cost" if self.mdp.minimises != self.is_opposed else "value"
+        return "cost" if self.mdp.minimises != self.nature.is_opposed else "value"
 
     @property
     def _case(self) -> str:
-        side = "best" if self.is_opposed or getattr(self.nature, "helps", False) else "worst"
+        side = "best" if self.nature.is_opposed or self.nature.helps else "worst"
         return "" if self.nature.is_passive else f", in the {side} case,"
 
     def _named(self, states: Bools) -> str:

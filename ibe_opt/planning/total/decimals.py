@@ -95,7 +95,7 @@ class _Iteration:
             paid = mdp.rewards.at(np.full(len(heads), pair), heads)
             rewards[at] = chances @ np.where(chances > 0, paid, 0.0)
             advantages[at], spread = rewards[at] + rows[at] @ differences, float(np.abs(differences[heads]).max())
-            # Only the pair's own rewards are rounded, and a wait of ages must not be charged for the others.
+            # Only the pair's own rewards are rounded, and a very long wait must not be charged for the others.
             nature.reward_scale = float(np.clip(np.abs(paid).max(), _LEAST * scale, scale))
             errors[at] = nature.error(spread) + self.play.rounding * (spread + nature.reward_scale)
             nature.reward_scale = scale
