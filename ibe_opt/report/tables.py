@@ -12,6 +12,7 @@ from ibe_opt.arrays import Floats, Ints
 from ibe_opt.case.model import Case
 from ibe_opt.decisions.schedule import likeliest
 from ibe_opt.mdp import MDP
+from ibe_opt.parts.labels import Labels
 from ibe_opt.pipeline import Assessment, Solution
 from ibe_opt.policy import rule_at
 from ibe_opt.report.changes import Changes
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from ibe_opt.estimation import Estimate
 
 
-def named(labels: Sequence[str], indices: Ints) -> list[str]:
+def named(labels: Labels | Sequence[str], indices: Ints) -> list[str]:
     """For a few of many labels, quicker than `Labels.take`."""
     return [labels[index] for index in indices]
 
