@@ -1,10 +1,7 @@
-"""Writes files that are either whole or absent."""
+"""Writes a table as CSV. `output` sees to it that a result is either whole or absent."""
 
 import os
 import re
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +15,6 @@ from ibe_opt.parts import spelling
 
 # Spreadsheets split at semicolons and tabs too, depending on their language.
 _NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]')
-
-
-@contextmanager
-def atomically(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only if the block ends without an error."""
-    path = Path(path)
-    partial = path.with_name(f".{uuid.uuid4().hex[:12]}.{path.name}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_table(frame: Any, path: str | os.PathLike[str]) -> None:
@@ -46,7 +31,7 @@ def write_table(frame: Any, path: str | os.PathLike[str]) -> None:
     ]
     # Arrow quotes either all text or none, and always its own header.
     quoted = _NEEDS_QUOTES.search("".join(header + texts)) is not None
-    with atomically(path) as partial, partial.open("wb") as file:
+    with Path(path).open("wb") as file:
         file.write(b"" if quoted else f"{','.join(header)}\n".encode())
         options = csv.WriteOptions(include_header=quoted, batch_size=8192, quoting_style="needed" if quoted else "none")
         csv.write_csv(pa.table(columns, names=header), file, options)

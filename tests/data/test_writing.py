@@ -8,7 +8,7 @@ import pytest
 from ibe_opt import MDP, InputError
 from ibe_opt.data.policies import read_policy
 from ibe_opt.data.reading import read_table
-from ibe_opt.data.writing import atomically, write_table
+from ibe_opt.data.writing import write_table
 from tests.data.helpers import load
 
 
@@ -26,14 +26,6 @@ def test_no_cell_is_a_formula_but_negative_numbers_stay_numbers(tmp_path):
     with (tmp_path / "t.csv").open() as file:
         cells = [row[0] for row in csv.reader(file)]
     assert cells == ["'=name", "'=1+1", "'+A1", "'-A1", "'@SUM(1)", "'\t=1", "-1", "<b>x</b>"]
-
-
-def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
-    (tmp_path / "t.csv").write_text("old")
-    with pytest.raises(KeyboardInterrupt), atomically(tmp_path / "t.csv") as partial:
-        partial.write_text("half")
-        raise KeyboardInterrupt
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("t.csv", "old")]
 
 
 def test_a_policy_is_read_with_probabilities_steps_and_without_terminal_states(tmp_path):
