@@ -11,7 +11,7 @@ from ibe_opt.models.side_information import Blocks
 
 def blocks_forbid(case: Case, side_information: Blocks) -> csr_array | None:
     """(S·A, S): ones at the moves of the support that the blocks rule out; None if none of them has a count."""
-    from ibe_opt.estimation.impossible import forbidden_moves
+    from ibe_opt.estimation.forbidden import forbidden_moves
     from ibe_opt.estimation.problem import bound_to_source
     from ibe_opt.estimation.support import supported
 

@@ -17,6 +17,7 @@ from ibe_opt.errors import SolverError
 from ibe_opt.mdp import MDP
 from ibe_opt.parts.rewards import Rewards
 from ibe_opt.planning import chains
+from ibe_opt.planning.nature import LOPSIDED
 from ibe_opt.policy import chosen, has_steps, is_random, pairs_used, rule_at
 
 # Under `average`: the error allowed, as a share of the rewards, and the rarest move that is kept if that fails.
@@ -130,7 +131,9 @@ class FixedPolicy:
 
     def _long_run(self, model: MDP, rewards: Floats) -> tuple[Floats, Floats]:
         """The means a step, and the relative values."""
-        tolerance = _LONG_RUN_ERROR * float(np.abs(rewards).max() or 1.0)
+        # A huge penalty on an action that is never taken must not widen the error.
+        scale = min(np.abs(rewards).max(), LOPSIDED * np.abs(rewards[self.pairs]).max(initial=0.0) or np.inf)
+        tolerance = _LONG_RUN_ERROR * float(scale or 1.0)
         if found := chains.common_gain(self._chain(model.kernel), self._by_state(rewards), tolerance):
             return found
         model = replace(model, rewards=Rewards(by_pair=rewards), minimises=False)

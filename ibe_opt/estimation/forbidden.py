@@ -1,17 +1,23 @@
-"""The entries to which blocks say that they allow no mass.
-
-What a block does not say, or several forbid only together, is found when their program is solved.
-"""
+"""The entries to which the blocks allow no mass: by what each says, or by solving their program together."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
+from ibe_opt.estimation.solving import SOLVERS, likeliest_rows
 from ibe_opt.mdp import MDP
-from ibe_opt.models.box import block_bounds
+from ibe_opt.models.box import block_bounds, entry_bounds
 from ibe_opt.models.side_information import Blocks
+from ibe_opt.solvers.dispatch import first_solver
+from ibe_opt.solvers.likelihood import LEFTOVER, Likelihood
+
+# Less than this is a solver's rounding, unless the center has as little.
+_NO_MASS = 1e-9
+# Enough that no block's penalty keeps an entry from the mass that it may have.
+_SAMPLES = 1e3
 
 
 def forbidden_entries(
@@ -32,6 +38,32 @@ def forbidden_entries(
             if block.holds_center:
                 candidates &= kernel.data == 0
             yield block.block_name(), block.forbids(center, candidates)
+
+
+def forbidden_moves(center: MDP, blocks: Blocks, asked: Bools) -> Bools:
+    """Those of the `asked` entries of the kernel to which no rows within the blocks give mass.
+
+    A row that maximises Σ log q over some entries gives each at least a share of the most that it can have.
+    """
+    if not blocks:
+        return np.zeros_like(asked)
+    kernel, bounds = center.kernel, entry_bounds(center, blocks)
+    weights = np.where(entries.spread(kernel, entries.reduce_rows(kernel, asked) > 0), asked, kernel.data)
+    forbidden = np.zeros(kernel.nnz, dtype=bool)
+    for _, marked in forbidden_entries(center, blocks, weights, *bounds):
+        forbidden |= marked
+    unsure = asked & ~forbidden & ((kernel.data == 0) | (not all(block.holds_center for block in blocks)))
+    if unsure.any():
+        weights /= entries.spread(kernel, entries.reduce_rows(kernel, weights)).clip(1e-300)
+        weights = without_weight(center, weights, forbidden, bounds[1])
+        solved = center.active & (entries.reduce_rows(kernel, unsure) > 0)
+        for block in blocks:
+            solved |= block.applies(center) & (block.groups(center) is not None)
+        samples, unobserved = np.full(len(solved), _SAMPLES), np.zeros(kernel.nnz)
+        problem = Likelihood(center, blocks, np.flatnonzero(solved), weights, samples, *bounds, unobserved)
+        (rows, _), _ = first_solver(SOLVERS, {name: partial(likeliest_rows, name, problem) for name in SOLVERS})
+        forbidden |= unsure & (rows < _NO_MASS) & ((rows <= LEFTOVER * kernel.data) | (kernel.data == 0))
+    return forbidden & asked
 
 
 def without_weight(center: MDP, weights: Floats, forbidden: Bools, upper: Floats | None) -> Floats:

@@ -12,8 +12,8 @@ from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats
 from ibe_opt.errors import check_choice
 from ibe_opt.estimation.counts import aligned
-from ibe_opt.estimation.forbidden import forbidden_entries, without_weight
-from ibe_opt.estimation.impossible import Impossible, forbidden_moves, possible_counts
+from ibe_opt.estimation.forbidden import forbidden_entries, forbidden_moves, without_weight
+from ibe_opt.estimation.impossible import Impossible, possible_counts
 from ibe_opt.estimation.support import centered, uniform_rows
 from ibe_opt.limits import MAX_DENSE_ENTRIES
 from ibe_opt.mdp import MDP, Support, check_mdp

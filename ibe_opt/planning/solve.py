@@ -146,7 +146,8 @@ def limited_planner(
 
 def infinite_total(mdp: MDP, policy: Any, ambiguity: Any = (), **options: Any) -> float:
     """∞ or −∞, for a policy whose value `evaluate` finds unbounded. A slight discount shows the sign."""
-    discounted = evaluate(replace(mdp, discount=1 - 1e-7), policy, ambiguity, **options | {"tolerance": None})
+    options["tolerance"] = None
+    discounted = evaluate(replace(mdp, discount=1 - 1e-7), policy, ambiguity, **options)
     return float(np.copysign(np.inf, discounted.value))
 
 

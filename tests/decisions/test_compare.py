@@ -222,7 +222,15 @@ def test_a_policy_that_never_ends_in_the_worst_case_does_not_stop_the_comparison
 def test_best_keeps_its_chance_in_the_comparison_when_the_seed_is_a_generator():
     fit = with_outcomes("discounted")[0]
     limits = {"cost": {"at_most": ibe.plan(fit.mdp).outcomes["cost"].value, "chance": 0.7}}
-    for seed in range(4):
-        assert ibe.compare(fit, ["best"], limits=limits, seed=np.random.default_rng(seed), draws=20)[
-            "best"
-        ].keeps_limits
+    for seed in range(4, 12):
+        result = ibe.compare(fit, ["best"], limits=limits, seed=np.random.default_rng(seed), draws=20)
+        assert result["best"].keeps_limits
+
+
+def test_a_penalty_on_an_action_that_is_never_taken_does_not_blur_a_large_models_means():
+    rng, size = np.random.default_rng(0), 210
+    kernel, rewards = rng.dirichlet(np.full(size, 0.05), (size, 2)), rng.random((size, 2)) * [1, -1e9]
+    fit = ibe.estimate(ibe.MDP.from_arrays(kernel, rewards, average=True), None)
+    found = ibe.compare(with_draws(fit, [kernel] * 2), ["all:0"], draws=2)["all:0"].value
+    mean = np.linalg.matrix_power(kernel[:, 0], 64)[0] @ rewards[:, 0]
+    assert [found.value, *found.draws] == pytest.approx([mean] * 3, abs=1e-4)

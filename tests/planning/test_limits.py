@@ -263,3 +263,10 @@ def test_huge_penalties_on_most_pairs_change_neither_the_plan_nor_the_price(pena
     )
     assert penalised.value == pytest.approx(allowed.value)
     assert penalised.limits["cost"].price == pytest.approx(allowed.limits["cost"].price)
+
+
+def test_a_limit_is_kept_when_most_actions_are_forbidden_by_a_huge_cost():
+    outcomes = {"output": [[0, 3, 0, 0]], "cost": [[0, 2, 1e15, 1e15]]}
+    mdp = ibe.MDP.from_arrays(np.ones((1, 4, 1)), outcomes=outcomes, objective="output", discount=0.9)
+    plan = ibe.plan(mdp, limits={"cost": {"at_most": 19.999}})
+    assert (plan.value, plan.limits["cost"].kept) == (pytest.approx(1.5 * 19.999), True)

@@ -71,7 +71,9 @@ class Problem:
     def units(self) -> Floats:
         """(K,): what counts as large in each row, since the solvers' tolerances are absolute."""
         usual = np.array(list(map(usual_size, self.costs)))
-        return np.where(self.bounds == 0, usual, np.maximum(np.abs(self.bounds), 1e-5 * usual))
+        # A bound far below the usual cost still needs its digits if some costs are as small.
+        least = np.minimum(1e-5 * usual, np.abs(self.costs).min(axis=1, where=self.costs != 0, initial=np.inf))
+        return np.where(self.bounds == 0, usual, np.maximum(np.abs(self.bounds), least))
 
     @cached_property
     def unit(self) -> float:
