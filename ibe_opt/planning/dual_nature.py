@@ -12,8 +12,8 @@ from ibe_opt.models.blocks import KullbackLeibler, ValueAwareWasserstein
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.planning.fast_nature import Choosing, least_radii
 from ibe_opt.planning.nature import ROUNDING
+from ibe_opt.solvers.fast.paths import lengths_within_rows
 from ibe_opt.solvers.fast.planning import balls
-from ibe_opt.solvers.fast.planning.paths import lengths_within_rows
 
 _NOTHING = np.empty(0)
 _UNWRITTEN = (np.empty(0, dtype=np.uint32), np.empty(0, dtype=np.uint32), _NOTHING)
@@ -163,8 +163,5 @@ def _paths(kernel: csr_array, graph: Any, moves: Bools) -> tuple[Floats, Ints, I
     pattern = kernel.indptr.astype(np.uint32), kernel.indices.astype(np.uint32)
     if states**2 <= sizes.sum():
         return csgraph.dijkstra(arcs).ravel(), np.append(kernel.indices * np.int64(states), 1), *pattern
-    firsts, table = np.cumsum(sizes, dtype=np.int64) - sizes, np.empty(sizes.sum())
-    origins = np.flatnonzero(is_origin)[np.argsort(kernel.indices[is_origin], kind="stable")]
-    by_state = np.searchsorted(kernel.indices[origins], np.arange(states + 1)), pairs[origins], firsts[origins]
-    lengths_within_rows((arcs.indptr, arcs.indices, arcs.data), (kernel.indptr, kernel.indices), by_state, table)
+    table, firsts = lengths_within_rows(arcs, kernel, is_origin, graph.graph)
     return table, np.append(firsts, 0), *pattern

@@ -1,10 +1,11 @@
 """How the kernels, which Python calls, and the steps, which only kernels call, come to run.
 
 Loading numba takes longer than a small model's whole job, and compiling far longer. So a kernel that is `sized_by` an
-array first runs as Python on small inputs. Once that has taken `_PATIENCE`, or numba is needed anyway, it is compiled
-for them too, but without `fastmath`. The two agree to the last bit, so no result depends on time or on the cache.
+array first runs as Python on small inputs. Once that stops paying, it is compiled for them too, but without
+`fastmath`. The two agree to the last bit, so no result depends on time or on the cache.
 """
 
+import math
 import threading
 import time
 import zlib
@@ -20,9 +21,9 @@ from ibe_opt.solvers.fast.interpreting import interpret, interpretable
 # Lets sums be reordered, so that they vectorise. Infinities keep their meaning.
 REORDERED = frozenset({"reassoc", "contract", "nsz"})
 # The most entries of a small input.
-SMALL = 4096
-# Seconds, for all kernels together: about what numba takes to load.
-_PATIENCE = 0.7
+SMALL = 8192
+# Roughly the seconds that it takes to load numba, and to compile one kernel. Python is given as long.
+LOADING, COMPILING = 0.8, 0.3
 _ALWAYS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 Form = Literal["python", "exact", "fastmath"]
@@ -32,21 +33,24 @@ _making = threading.RLock()
 class Kernel:
     """A function in numba's subset of Python, which takes each of its forms on first use."""
 
-    patience = _PATIENCE
+    # The seconds that all kernels have run as Python; infinite once numba is loaded.
+    all_spent = 0.0
 
     def __init__(self, function: Any, fastmath: frozenset[str], *, is_step: bool, **options: bool) -> None:
         self.function, self._fastmath, self._is_step, self._options = function, fastmath, is_step, options
         self.size: Callable[[tuple[Any, ...]], int] | None = None
         self._forms: dict[Form, Any] = {}
+        self._spent = 0.0
 
     def __call__(self, *arguments: Any) -> Any:
         if self.size is None or self.size(arguments) > SMALL:
             return self.form("fastmath")(*arguments)
-        if Kernel.patience <= 0:
+        if Kernel.all_spent >= LOADING and (self._spent >= COMPILING or self._is_on_disk):
             return self.form("exact")(*arguments)
         start = time.thread_time()
         result = interpret(self.form("python"), arguments)
-        Kernel.patience -= time.thread_time() - start
+        seconds = time.thread_time() - start
+        self._spent, Kernel.all_spent = self._spent + seconds, Kernel.all_spent + seconds
         return result
 
     def form(self, form: Form) -> Any:
@@ -56,6 +60,12 @@ class Kernel:
                     is_same = form == "exact" and not self._uses_fastmath
                     self._forms[form] = self.form("fastmath") if is_same else self._made(form)
         return self._forms[form]
+
+    @cached_property
+    def _is_on_disk(self) -> bool:
+        compiled = self.form("exact")
+        folder = compiled.stats.cache_path
+        return bool(folder) and any(Path(folder).glob(f"*.{compiled.py_func.__qualname__}-*.nbi"))
 
     @cached_property
     def _callees(self) -> dict[str, "Kernel"]:
@@ -74,7 +84,7 @@ class Kernel:
             return interpretable(copy)
         from ibe_opt.solvers.fast import caching, lowering  # noqa: F401
 
-        Kernel.patience = 0
+        Kernel.all_spent = math.inf
         options = {"fastmath": set(self._fastmath if form == "fastmath" else ()), **self._options, **_ALWAYS}
         # numba notices a change only in the kernel's own file, so the cached name also depends on its neighbours.
         copy.__qualname__ += f"_{form}_{_checksum(Path(copy.__code__.co_filename).parent):08x}"

@@ -4,11 +4,18 @@ import math
 
 import numpy as np
 import pytest
+from numba import config
 from scipy import sparse
 
 import ibe_opt as ibe
 from ibe_opt.solvers.fast import compiling
 from ibe_opt.solvers.fast.compiling import Kernel
+
+
+@pytest.fixture
+def as_python(monkeypatch):
+    monkeypatch.setattr(Kernel, "all_spent", 0.0)
+    monkeypatch.setattr(compiling, "LOADING", np.inf)
 
 
 def model(rng, states=7, **options):
@@ -57,11 +64,11 @@ def sweeping(rng):
 
 
 @pytest.mark.parametrize("job", [deciding, planning, sweeping])
-def test_python_and_compiled_code_agree_to_the_last_bit_and_fastmath_to_rounding(job, monkeypatch):
-    monkeypatch.setattr(Kernel, "patience", np.inf)
+def test_python_and_compiled_code_agree_to_the_last_bit_and_fastmath_to_rounding(job, as_python, monkeypatch):
     interpreted = job(np.random.default_rng(0))
-    assert Kernel.patience == np.inf, "something was compiled"
-    Kernel.patience = 0
+    assert 0 < Kernel.all_spent < np.inf
+    monkeypatch.setattr(compiling, "LOADING", 0)
+    monkeypatch.setattr(compiling, "COMPILING", 0)
     exact = job(np.random.default_rng(0))
     monkeypatch.setattr(compiling, "SMALL", -1)
     for first, second, third in zip(interpreted, exact, job(np.random.default_rng(0)), strict=True):
@@ -69,11 +76,23 @@ def test_python_and_compiled_code_agree_to_the_last_bit_and_fastmath_to_rounding
         np.testing.assert_allclose(first, third, rtol=1e-7, atol=1e-7)
 
 
-def test_python_divides_by_zero_and_overflows_as_compiled_code_does(monkeypatch):
+def test_python_divides_by_zero_and_overflows_as_compiled_code_does(as_python):
     edges = compiling.sized_by("x")(compiling.kernels()(_edges))
-    monkeypatch.setattr(Kernel, "patience", np.inf)
     assert edges(np.zeros(1), 0.0) == (np.inf, -np.inf, np.inf)
-    assert Kernel.patience == np.inf
+    assert 0 < Kernel.all_spent < np.inf
+
+
+def test_a_kernel_is_compiled_once_python_has_taken_as_long_and_then_serves_later_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(compiling, "LOADING", 0)
+    first, later = (compiling.sized_by("x")(compiling.kernels()(_edges)) for _ in range(2))
+    monkeypatch.setattr(compiling, "COMPILING", 1e-12)
+    first(np.ones(1), 1.0)
+    assert not first.form("exact").signatures
+    first(np.ones(1), 1.0)
+    assert first.form("exact").signatures
+    later(np.ones(1), 1.0)
+    assert later.form("exact").stats.cache_hits
 
 
 def _edges(x, zero):

@@ -5,23 +5,27 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from ibe_opt.arrays import Floats, Ints
+from ibe_opt import entries
+from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.limits import MAX_DENSE_ENTRIES
 from ibe_opt.models.blocks import Wasserstein
 from ibe_opt.solvers.fast.estimation.rows import step, summing_step
+from ibe_opt.solvers.fast.paths import lengths_within_rows
 
-# Searches between distant states cross the whole graph. Up to this size, finding all paths at once costs little.
-_SMALL_GRAPH = 1000
+# Up to this size, finding all paths at once costs little.
+_SMALL_GRAPH = 100
 
 
 class Ground(NamedTuple):
-    """One of three forms; the arrays of the others are empty.
+    """One of four forms; the arrays of the others are empty.
 
     Attributes
     ----------
     table : (S, S)
         The distance to each state from each state.
     points : (S, d)
+    within, firsts
+        The distances to each entry from its row's successors, and where each entry's start.
     starts, tails, lengths
         The arcs that enter each state.
     islands : (S,)
@@ -30,6 +34,8 @@ class Ground(NamedTuple):
 
     table: Floats = np.empty((0, 0))
     points: Floats = np.empty((0, 0))
+    within: Floats = np.empty(0)
+    firsts: Ints = np.empty(0, np.int64)
     starts: Ints = np.empty(0, np.int32)
     tails: Ints = np.empty(0, np.int32)
     lengths: Floats = np.empty(0)
@@ -52,8 +58,9 @@ class Search(NamedTuple):
         return cls(np.full(states, np.inf), *marks, np.empty(arcs), np.empty(arcs, np.int32))
 
 
-def ground_of(block: Wasserstein, states: int, wanted: float) -> Ground:
-    """The quickest form for reading about `wanted` distances."""
+def ground_of(block: Wasserstein, kernel: csr_array, receives: Bools, wanted: float) -> Ground:
+    """The quickest form for reading about `wanted` distances, to the entries that `receives` marks."""
+    states = kernel.shape[1]
     tabulate = states**2 <= min(wanted, MAX_DENSE_ENTRIES)
     if block.graph is None:
         return _of_points(np.array(block.points), tabulate)
@@ -61,6 +68,9 @@ def ground_of(block: Wasserstein, states: int, wanted: float) -> Ground:
     entering = csr_array((arcs["length"], (arcs["head"], arcs["tail"])), shape=(states, states))
     if tabulate or states <= _SMALL_GRAPH:
         return Ground(table=csgraph.dijkstra(entering))
+    if entries.reduce_rows(kernel, receives) @ np.diff(kernel.indptr).astype(float) <= MAX_DENSE_ENTRIES:
+        within, firsts = lengths_within_rows(entering, kernel, receives, block.graph.graph.setdefault("entering", {}))
+        return Ground(within=within, firsts=firsts)
     islands = csgraph.connected_components(entering, connection="weak")[1]
     starts, tails, islands = (part.astype(np.int32) for part in (entering.indptr, entering.indices, islands))
     return Ground(starts=starts, tails=tails, lengths=entering.data, islands=islands)
@@ -75,9 +85,15 @@ def _of_points(points: Floats, tabulate: bool) -> Ground:
 
 
 @summing_step
-def fill_distances(ground: Ground, search: Search, states: Ints, head: int, out: Floats) -> None:
-    """The distance from each of `states` to the state `head`."""
-    if len(ground.table):
+def fill_distances(
+    ground: Ground, search: Search, first: int, places: Ints, states: Ints, node: int, out: Floats
+) -> None:
+    """The distance from each of `states` to the one at `node`. Their entries are `first` plus their `places`."""
+    head = np.int64(states[node])
+    if len(ground.within):
+        for j in range(len(states)):
+            out[j] = ground.within[ground.firsts[first + places[node]] + places[j]]
+    elif len(ground.table):
         line = ground.table[head]
         for j in range(len(states)):
             out[j] = line[states[j]]

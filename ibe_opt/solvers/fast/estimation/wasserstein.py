@@ -78,7 +78,7 @@ def _run(
     arcs = receivers * sizes
     advice = "Use `method: mle`, which moves mass to observed states only, or a sparser source."
     check_size("Transport arcs of one pair", arcs.max(), MAX_DENSE_ENTRIES, advice)
-    ground = ground_of(block, mdp.n_states, arcs.sum())
+    ground = ground_of(block, matrix, second > 0, arcs.sum())
     size, most = int(sizes.max()), int(arcs.max())
 
     def batch(part: Ints, indptr: Ints) -> int:
@@ -99,7 +99,7 @@ def _costs(
         p, f = first[start:stop], second[start:stop]
         gainers, _, size = _number_nodes(p, f, indices[start:stop], room)
         table = room.table[: gainers * size].reshape(gainers, size)
-        longest = _read_distances(ground, room, table, np.int64(0), gainers)
+        longest = _read_distances(ground, room, start, table, np.int64(0), gainers)
         out[pair] = _distance(p, f, room, table, gainers, longest, 0.0)
         if np.isnan(out[pair]):
             return pair
@@ -123,7 +123,7 @@ def _rows(
         p, f, q, radius = center[start:stop], weights[start:stop], out[start:stop], radii[pair]
         gainers, observed, size = _number_nodes(p, f, indices[start:stop], room)
         table = room.table[: observed * size].reshape(observed, size)
-        longest = _read_distances(ground, room, table, np.int64(0), gainers)
+        longest = _read_distances(ground, room, start, table, np.int64(0), gainers)
         enough = radius * (1 + ROUNDING)
         moved, distance = _least_distance(p, f, room, table, gainers)
         # Guesses of λ. From an empty forest a high one is cheapest, and from the cheapest plan, a low one.
@@ -134,7 +134,7 @@ def _rows(
         if distance <= enough and distance < np.inf:
             copy(f, q)
             continue
-        longest = max(longest, _read_distances(ground, room, table, gainers, observed))
+        longest = max(longest, _read_distances(ground, room, start, table, gainers, observed))
         if np.isnan(distance) or not _spend_radius(p, f, room, table, radius, longest, guess, q):
             return pair
     return SOLVED
@@ -163,12 +163,12 @@ def _number_nodes(p: Floats, f: Floats, successors: Ints, room: _Room) -> tuple[
 
 
 @step
-def _read_distances(ground: Ground, room: _Room, table: Floats, start: int, stop: int) -> float:
-    """Fill these lines of `table`. Returns their greatest finite distance."""
+def _read_distances(ground: Ground, room: _Room, first: int, table: Floats, start: int, stop: int) -> float:
+    """Fill these lines of `table`, for the row from the entry `first`. Returns their greatest finite distance."""
     states, longest = room.states[: table.shape[1]], 0
     for head in range(start, stop):
         line = table[head]
-        fill_distances(ground, room.paths, states, np.int64(states[head]), line)
+        fill_distances(ground, room.paths, first, room.places, states, head, line)
         for j in range(len(line)):
             longest = max(longest, bits(line[j] if line[j] < np.inf else 0.0))
     return from_bits(longest)
