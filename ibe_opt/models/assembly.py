@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.common.gc_manager import PauseGC
 
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.mdp import MDP
@@ -30,6 +31,11 @@ class Assembly:
 
     def feasible_set(self, rows: Sequence[Row]) -> tuple[pyo.ConcreteModel, list[pyo.Block]]:
         """A model without an objective, and the part of it that holds each row's `q`."""
+        # Python would spend half the time looking for garbage among the new components.
+        with PauseGC():
+            return self._feasible_set(rows)
+
+    def _feasible_set(self, rows: Sequence[Row]) -> tuple[pyo.ConcreteModel, list[pyo.Block]]:
         model = pyo.ConcreteModel(name="ibe_opt")
         if len(rows) == 1:
             parts = [model]
