@@ -7,7 +7,6 @@ one aperiodic recurrent class, so the models have one, and it returns no gain, s
 """
 
 import argparse
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -18,6 +17,7 @@ import numpy as np
 
 import ibe_opt as ibe
 from benchmarks.planning import dense, queue
+from benchmarks.timing import cpu_time
 from ibe_opt.environments.synthetic import garnet, kernel_from_rows
 
 TOLERANCE = 1e-6
@@ -54,12 +54,6 @@ MODELS: dict[str, Callable[[np.random.Generator], ibe.MDP]] = {
     "torus 20²": partial(torus, 20),
     "torus 50²": partial(torus, 50),
 }
-
-
-def cpu_time(call: Callable[[], Any]) -> float:
-    start = time.process_time()
-    call()
-    return time.process_time() - start
 
 
 def peer(mdp: ibe.MDP) -> tuple[float, list[int]]:

@@ -7,12 +7,12 @@ occupancy LP to HiGHS and compares the values, which takes minutes beyond a few 
 """
 
 import argparse
-import time
 from math import isqrt
 
 import numpy as np
 
 import ibe_opt as ibe
+from benchmarks.timing import cpu_timed
 from ibe_opt.environments.synthetic import garnet, kernel_from_rows
 from ibe_opt.errors import InfeasibleError
 
@@ -42,8 +42,8 @@ def kernels(states: int, rng: np.random.Generator) -> dict[str, object]:
 
 
 def timed(mdp: ibe.MDP, **options: object) -> tuple[ibe.Plan, float]:
-    start = time.process_time()
-    return ibe.plan(mdp, jobs=1, **options), time.process_time() - start
+    seconds, plan = cpu_timed(lambda: ibe.plan(mdp, jobs=1, **options))
+    return plan, seconds
 
 
 def main() -> None:

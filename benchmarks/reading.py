@@ -11,7 +11,6 @@ import multiprocessing
 import resource
 import tempfile
 import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -19,12 +18,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from benchmarks.timing import Clock, least_times
 from ibe_opt import load_case
 from ibe_opt.data.writing import write_table
 
 STATES, ACTIONS, SUCCESSORS = 1000, 4, 10
 KINDS = ("numbered", "named", "rewards", "episodes", "panel", "shuffled_panel", "model")
-Clock = Callable[[], float]
 
 
 def write_case(folder: Path, kind: str, rows: int) -> None:
@@ -63,16 +62,6 @@ def large_model(rows: int, rng: np.random.Generator) -> pl.DataFrame:
     return pl.DataFrame(columns | {"probability": probability, "reward": rng.normal(size=len(state)).round(3)})
 
 
-def best_times(calls: list[Callable[[], object]], repeats: int, clock: Clock) -> list[float]:
-    """Taken in turns, so that a busy spell hits every call alike."""
-    times = np.empty((repeats, len(calls)))
-    for repeat, index in np.ndindex(times.shape):
-        start = clock()
-        calls[index]()
-        times[repeat, index] = clock() - start
-    return times.min(axis=0).tolist()
-
-
 def added_megabytes(case: Path) -> float:
     """How far reading raises a process's peak memory, the file's mapped pages included."""
     load_case(case, set={"source": "model.csv", "target": None})
@@ -90,8 +79,8 @@ def measure(folder: Path, kind: str, rows: int, repeats: int, clock: Clock) -> s
     loaded = load_case(case)
     read = loaded.source.kernel.nnz if loaded.counts is None else loaded.counts.sum()
     assert read == (rows - -(-rows // 100) if kind.endswith("panel") else rows)
-    ours, polars = best_times([lambda: load_case(case), lambda: pl.read_csv(log)], repeats, clock)
-    (pandas,) = best_times([lambda: pd.read_csv(log)], 1, clock)
+    ours, polars = least_times([lambda: load_case(case), lambda: pl.read_csv(log)], repeats, clock)
+    (pandas,) = least_times([lambda: pd.read_csv(log)], 1, clock)
     figures = f"{ours:.2f} | {polars:.2f} | {pandas:.2f} | {ours / min(polars, pandas):.2f} | {memory:,.0f}"
     return f"| {kind} | {rows:,} | {log.stat().st_size / 2**20:,.0f} | {figures} |"
 
@@ -101,7 +90,7 @@ def measure_writing(folder: Path, rows: int, repeats: int, clock: Clock) -> str:
         dict.fromkeys(("state", "action", "next_state"), pl.String)
     )
     path = folder / "written.csv"
-    ours, polars = best_times([lambda: write_table(table, path), lambda: table.write_csv(path)], repeats, clock)
+    ours, polars = least_times([lambda: write_table(table, path), lambda: table.write_csv(path)], repeats, clock)
     return (
         f"\nWriting a model of {rows:,} rows: {ours:.2f} s, and polars {polars:.2f} s, a ratio of {ours / polars:.2f}."
     )

@@ -4,7 +4,6 @@ python -m benchmarks.sample_efficiency_speed [--states N] [--jobs N]
 """
 
 import argparse
-import time
 import tracemalloc
 from functools import partial
 
@@ -13,6 +12,7 @@ from scipy.sparse import csr_array
 
 import ibe_opt as ibe
 from benchmarks.suites import blended, reweighted
+from benchmarks.timing import least_times
 from ibe_opt.environments.paper import built_in
 from ibe_opt.environments.simulate import simulate_counts
 from ibe_opt.environments.synthetic import garnet, slippery_grid
@@ -21,18 +21,14 @@ from ibe_opt.environments.synthetic import garnet, slippery_grid
 def compare(title: str, source: ibe.MDP, counts: csr_array, block: ibe.SideInformation, jobs: int | None) -> None:
     """Both methods under the same block. Runs alternate, and the quickest of three counts, after a warm-up."""
     fits = [partial(ibe.estimate, source, counts, [block], method=method, jobs=jobs) for method in ("mle", "pooled")]
-    seconds, peaks = np.empty((3, 2)), []
+    peaks = []
     for fit in fits:
         fit()
         tracemalloc.start()
         fit()
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    for repeat, which in np.ndindex(seconds.shape):
-        start = time.perf_counter()
-        fits[which]()
-        seconds[repeat, which] = time.perf_counter() - start
-    plain, pooled = seconds.min(axis=0)
+    plain, pooled = least_times([*fits], 3)
     print(f"{title:58} {plain:8.3f} {pooled:9.3f} {pooled / plain:6.1f} {peaks[1] / peaks[0]:13.1f}", flush=True)
 
 

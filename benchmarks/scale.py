@@ -44,7 +44,7 @@ def callers_arrays(states: int, samples: int, rng: np.random.Generator) -> tuple
 
 def measure(states: int, samples: int, method: str) -> tuple[list[float], float]:
     """Seconds for the model, the estimate and the plan, and the peak memory in GiB."""
-    for size in (min(states, 5_000), states):  # The first round compiles.
+    for size in (min(states, 10_000), states):  # The first round compiles.
         kernel, rewards, log = callers_arrays(size, samples, np.random.default_rng(0))
         marks = [time.perf_counter()]
         source = ibe.MDP.from_arrays(kernel, rewards, discount=DISCOUNT)

@@ -8,7 +8,6 @@ least CPU seconds of some alternating runs, each of ours on a new `MDP`. Every s
 """
 
 import argparse
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -19,6 +18,7 @@ import stormpy
 from scipy.sparse import csr_array
 
 import ibe_opt as ibe
+from benchmarks.timing import cpu_timed
 
 
 class Query(NamedTuple):
@@ -83,12 +83,6 @@ def translated(model: Any, formula: Any, query: Query) -> tuple[Callable[[], ibe
     return partial(make, **signed), goal * (0.0 if query.reward else 1.0)
 
 
-def timed(solve: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.process_time()
-    result = solve()
-    return time.process_time() - start, result
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -103,9 +97,9 @@ def main() -> None:
         check = partial(stormpy.model_checking, model, formula, environment=stormpy.environments.sound())
         theirs = ours = np.inf
         for _ in range(options.repeats):
-            seconds, checked = timed(check)
+            seconds, checked = cpu_timed(check)
             theirs = min(theirs, seconds)
-            seconds, plan = timed(partial(ibe.plan, make(), jobs=1))
+            seconds, plan = cpu_timed(partial(ibe.plan, make(), jobs=1))
             ours = min(ours, seconds)
         expected = np.array(checked.get_value_vector())
         np.testing.assert_allclose(plan.values + offset, expected, rtol=2e-6, atol=plan.error_bound)
