@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.solvers.fast.compiling import kernels, steps
-from ibe_opt.solvers.fast.intrinsics import WIDTH, in_any_lane, least, spread, vectors, write_lane
+from ibe_opt.solvers.fast.intrinsics import WIDTH, aligned, in_any_lane, least, spread, vectors, write_lane
 
 Graph = tuple[Ints, Ints, Floats]
 # The kernel's pattern; then, by state, the pairs that it is an origin in, and where in the table those lengths start.
@@ -50,7 +50,7 @@ def _within_rows(arcs: csr_array, kernel: csr_array, is_origin: Bools) -> tuple[
     probes = left[:: 1 + len(left) // _PROBES].copy()
     if most := _SWEEPS * _search(leaving, wanted, probes, table) // max(1, states * len(probes)):
         entering = csr_array(arcs.T)
-        room = np.empty(WIDTH * states)
+        room = aligned(states)[: WIDTH * states]
         left = left[_sweep((entering.indptr, entering.indices, entering.data), wanted, left, most, room, table) :]
     _search(leaving, wanted, left, table)
     return table, firsts
@@ -100,12 +100,12 @@ def _sweep(entering: Graph, wanted: Wanted, origins: Ints, most: int, room: Floa
                 return first
             changes, sweeps = spread(0.0), sweeps + 1
             for step in range(states):
-                state = np.uint64(step if sweeps & 1 else states - 1 - step)
-                shortest = lengths[state]
-                for arc in range(np.uint64(arcs[state]), np.uint64(arcs[state + np.uint64(1)])):
+                here = np.uint64(step if sweeps & 1 else states - 1 - step)
+                shortest = lengths[here]
+                for arc in range(np.uint64(arcs[here]), np.uint64(arcs[here + np.uint64(1)])):
                     shortest = least(lengths[tails[arc]] + weights[arc], shortest)
-                changes += shortest < lengths[state]
-                lengths[state] = shortest
+                changes += shortest < lengths[here]
+                lengths[here] = shortest
         for lane in range(lanes):
             _write(wanted, origins[first + lane], room[lane::WIDTH], table)
     return len(origins)
