@@ -2,7 +2,8 @@
 
 1. A block that `is_positional` is traced once for all the pairs with one number of successors.
 2. Any block is traced once for the pairs with the same successors.
-3. The other pairs are built one by one, and those whose programs have one structure are gathered.
+3. A user's block is traced with stand-ins for the successors, once for each way that its tests of them come out.
+4. The other pairs are built one by one, and those whose programs have one structure are gathered.
 
 All the pairs of a trace take one path through `build`. For a user's block, one of them is also built alone, and the
 trace is kept only if the two programs agree.
@@ -33,7 +34,8 @@ from ibe_opt.solvers.compiler.block_reader import BlockReader, read_block
 from ibe_opt.solvers.compiler.expressions import Listing
 from ibe_opt.solvers.compiler.traced_numbers import Number, Trace, Untraceable, with_traced_builtins
 from ibe_opt.solvers.compiler.traced_row import TracedRow
-from ibe_opt.solvers.compiler.type_tests import is_users, tests_types
+from ibe_opt.solvers.compiler.traced_states import REVEALING
+from ibe_opt.solvers.compiler.type_tests import TYPE_TESTS, is_users, names_used
 from ibe_opt.solvers.compiler.zero_radius import with_points_stated
 from ibe_opt.solvers.program import Program
 
@@ -48,6 +50,8 @@ _CHUNK_ENTRIES = 5000
 _SMALL_BATCH, _FEW_BATCHES = 2000, 4
 # A block that could not be traced so many times running is not tried again.
 _MOST_FAILURES = 3
+# A trace with stand-ins reads all the pairs, so it must serve at least one in this many.
+_MOST_PATHS = 200
 
 Parts = list[tuple[Ints, Batch]]
 
@@ -167,10 +171,13 @@ class _BlockCompiler:
 
     def parts(self) -> Parts:
         left: Ints = np.arange(len(self.pairs))
-        if len(left) >= self.fewest and not tests_types(self.block):
+        if len(left) >= self.fewest and TYPE_TESTS.isdisjoint(names := names_used(self.block)):
             left = self._traced_by_successors(
                 self._traced(left, is_aligned=False) if self.block.is_positional else left
             )
+            if is_users(self.block) and not self.block.is_positional and REVEALING.isdisjoint(names):
+                self.fewest = max(self.fewest, len(left) // _MOST_PATHS)
+                left = self._traced(left, is_aligned=False)
         chunks = np.array_split(left, 1 + left.size * self.entries.shape[1] // _CHUNK_ENTRIES)
         self.reader.model = None
         built = sorted(run_shared_if_long(self._one_by_one, chunks, jobs=self.compiler.jobs), key=itemgetter(0))
@@ -208,7 +215,9 @@ class _BlockCompiler:
         try:
             with PauseGC(), _silence(), np.errstate(all="ignore"):
                 keys = self.successors[lanes[0]].tolist() if is_aligned else list(range(entries.shape[1]))
-                listing = BlockReader(with_traced_builtins(self.block.build), self.reader.name).listing(keys, row)
+                build = with_traced_builtins(self.block.build)
+                build = build if is_aligned or self.block.is_positional else row.with_stand_ins(build)
+                listing = BlockReader(build, self.reader.name).listing(keys, row)
         except (Untraceable, Exception):
             # If the mistake is the block's own, building a pair alone will report it.
             return None

@@ -58,9 +58,11 @@ class Trace:
         """The commonest of `values` (pairs, ...). The pairs with another leave."""
         live = values if len(self.lanes) == self.count else values[self.lanes]
         if not (live == live[0]).all():
-            flat = np.ascontiguousarray(live.reshape(len(live), -1))
-            _, kind, sizes = np.unique(flat.view(f"V{flat[0].nbytes}").ravel(), return_inverse=True, return_counts=True)
-            self.lanes = self.lanes[kind == sizes.argmax()]
+            kind = live
+            if live.dtype != bool or live.ndim > 1:
+                flat = np.ascontiguousarray(live.reshape(len(live), -1))
+                kind = np.unique(flat.view(f"V{flat[0].nbytes}").ravel(), return_inverse=True)[1]
+            self.lanes = self.lanes[kind == np.bincount(kind).argmax()]
             if len(self.lanes) < self.fewest:
                 self.give_up()
         return values[self.lanes[0]].copy()

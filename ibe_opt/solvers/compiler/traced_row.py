@@ -13,6 +13,7 @@ from ibe_opt.arrays import Bools, Floats, Ints
 from ibe_opt.models import parameters
 from ibe_opt.models.row import Row
 from ibe_opt.solvers.compiler.traced_numbers import Trace
+from ibe_opt.solvers.compiler.traced_states import ByState, Successor, Variables
 
 # Numbers in one traced array over all states.
 _LARGEST_ARRAY = 20_000_000
@@ -21,13 +22,14 @@ _LARGEST_ARRAY = 20_000_000
 class TracedRow(Row):
     """`like` is any one of `pairs`, whose `entries` are (pairs, successors).
 
-    Unless `is_aligned`, the pairs have different successors, and whatever names a state cannot be traced.
+    Unless `is_aligned`, the pairs have different successors, and states are named only by `stand_ins`, if any.
     """
 
     _trace: Trace
     _pairs: Ints
     _entries: Ints
     _is_aligned: bool
+    stand_ins: list[Successor] | None = None
 
     def __init__(
         self, like: Row, trace: Trace, pairs: Ints, entries: Ints, receivers: Bools | None, is_aligned: bool
@@ -97,7 +99,15 @@ class TracedRow(Row):
         dense[stored.row, stored.col] = stored.data
         return self._trace.wrap(dense)
 
-    def _by_state(self, values: Floats) -> Floats:
+    def with_stand_ins(self, build: Callable[..., object]) -> Callable[..., object]:
+        """`build`, for a `q` that is keyed by position."""
+        columns = self.mdp.kernel.indices[self._entries.T]
+        keys = vars(self)["stand_ins"] = [Successor(states, at, self._trace) for at, states in enumerate(columns)]
+        return lambda block, q, row: build(block, Variables(keys, list(q.values())), row)
+
+    def _by_state(self, values: Floats) -> Any:
+        if self.stand_ins:
+            return ByState(self.stand_ins, list(self._trace.wrap(values)))
         self._check_room()
         dense = np.zeros((self.mdp.n_states, len(self._pairs)))
         dense[self.successors] = values.T

@@ -7,21 +7,21 @@ from dis import opmap
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-_TESTS = frozenset({"isinstance", "type", "id", "__class__"})
+TYPE_TESTS = frozenset({"isinstance", "type", "id", "__class__"})
 _LIBRARIES = sys.stdlib_module_names | {"ibe_opt", "networkx", "numpy", "pandas", "pyomo", "scipy"}
 # Where methods, properties, partial functions and decorators keep what they call.
 _WRAPPED = ("__func__", "__self__", "fget", "func", "__wrapped__")
 
 
-def tests_types(block: object) -> bool:
-    """Whether any of the user's code that `build` can reach by name does."""
+def names_used(block: object) -> set[str]:
+    """Those in all of the user's code that `build` can reach by name."""
     found, names, size = {id(block): block}, {"build", "__call__"}, 0
     while size < (size := len(found) + len(names)):
         for item in list(found.values()):
             if isinstance(item, FunctionType) and is_users(item):
                 names.update(_names(item.__code__))
             found.update((id(part), part) for part in _parts(item, names) if callable(part) or _holds_code(part))
-    return not _TESTS.isdisjoint(names)
+    return names
 
 
 def is_users(item: Any) -> bool:
