@@ -213,7 +213,7 @@ def main() -> None:
     parser.add_argument("--old", type=Path, metavar="CLONE")
     parser.add_argument("--data", type=Path, metavar="FOLDER")
     parser.add_argument("--seeds", type=int, default=20, help="ten times as many for the lake")
-    parser.add_argument("--first-seed", type=int, default=3000, help="seeds from 3000 were not used in tuning")
+    parser.add_argument("--first-seed", type=int, default=4000, help="seeds from 4000 were not used in tuning")
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
     if "buses" in options.parts and options.data is None:

@@ -18,6 +18,8 @@ from ibe_opt.solvers.fast.threads import in_threads
 # the coverage of intervals: a factor; doubt about the shift's size, which shrinkage understates; and a tilt towards
 # better or worse outcomes, in proportion to how far the rows have moved.
 _WIDER, _DOUBT_OF_SIZE, _DOUBT_OF_VALUE = 1.1, 0.5, 0.15
+# A tilt only resembles a long shift along coordinates, and what it misses, of second order, differs by action.
+_DOUBT_BY_ACTION = 0.5
 # With this many samples of its own, a row has half the variance from the common shift.
 _SELF_RELIANT = 100.0
 # Inferred counts look smoother than samples, so their rows are taken to stray like a Dirichlet of this strength.
@@ -59,20 +61,17 @@ class Sampler:
     @cached_property
     def _root(self) -> Floats:
         """A square root of the covariance of θ."""
-        precision, theta, value = (
-            self.worth * self.curvature + np.diag(self.precisions),
-            self.theta,
-            self.terms.along_value,
-        )
+        precision, theta = self.worth * self.curvature + np.diag(self.precisions), self.theta
         covariance = _WIDER**2 * np.linalg.inv(precision)
         # If the coordinates tell nothing, their terms are known to be 0.
         geometric = covariance[chosen := self.terms.is_geometric]
         covariance -= self.irrelevance * geometric.T @ np.linalg.solve(geometric[:, chosen], geometric)
         covariance += _DOUBT_OF_SIZE**2 * np.outer(theta, theta) / np.sqrt(1 + theta @ precision @ theta)
-        moved = entries.reduce_rows(self.center, np.abs(self.mean - self.center.data)) / 2
-        covariance[value, value] += (
-            _DOUBT_OF_VALUE * np.average(moved, weights=np.minimum(self.samples, 1) + 1e-9)
-        ) ** 2
+        distances = entries.reduce_rows(self.center, np.abs(self.mean - self.center.data)) / 2
+        moved = np.average(distances, weights=np.minimum(self.samples, 1) + 1e-9)
+        common, own = np.split(self.terms.along_value, [1])
+        covariance[common, common] += (_DOUBT_OF_VALUE * moved) ** 2
+        covariance[own, own] += (1 - self.irrelevance) * (_DOUBT_BY_ACTION * moved**2) ** 2
         return np.linalg.cholesky((covariance + covariance.T) / 2 + 1e-10 * np.eye(len(theta)))
 
     @cached_property

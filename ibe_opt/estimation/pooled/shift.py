@@ -45,7 +45,7 @@ class Shift:
             (np.searchsorted(places, np.arange(len(rows) + 1)), *design, known.groups[rows]),
         )
         self._offsets, self._counts = np.log(known.base.data[positions]), known.counts[positions]
-        self.theta, self.irrelevance = np.zeros(len(terms.column_of)), 0.0
+        self.theta, self.irrelevance = np.zeros(len(terms.column_of)), float(not terms.is_geometric.any())
         self.curvature = np.zeros((len(self.theta),) * 2)
         first = _FIRST_MULTIPLES if len(rows) else _BELIEFS @ _MULTIPLES / _BELIEFS.sum(axis=1)
         self.variances = np.array([term.variance * first[int(term.main)] for term in terms.terms])
@@ -67,7 +67,7 @@ class Shift:
         pull = np.linalg.solve(columns[chosen], self.theta[chosen])
         # The Savage–Dickey ratio.
         evidence = (pull @ self.theta[chosen] + np.linalg.slogdet(columns[chosen] * precisions[chosen])[1]) / 2
-        self.irrelevance = float(expit(_DOUBT_OF_COORDINATES - evidence))
+        self.irrelevance = float(expit(_DOUBT_OF_COORDINATES - evidence)) if chosen.any() else 1.0
         return self.theta - self.irrelevance * columns @ pull
 
     def _fit(self, counts: Floats) -> None:

@@ -57,7 +57,7 @@ class Terms:
     is_geometric
         The θ that rest on the coordinates.
     along_value
-        The θ, if any, that moves all rows towards better or worse outcomes.
+        The θ, if any, that move rows towards better or worse outcomes: one for all actions, and then each one's.
     moves_are_local
         Whether the coordinates explain where the source's moves lead.
     """
@@ -171,7 +171,7 @@ class Terms:
         worth = (onward, np.nan_to_num(stakes.on_the_way(base), posinf=0, neginf=0), np.ones(len(onward), dtype=bool))
         gains = Displacements(known, active, worth, 0.02 * onward.std() + 1e-9)
         better, usual = self._stored(gains.stored), gains.centers
-        self.along_value = np.arange(len(better)) + len(self._products)
+        self.along_value = np.arange(len(better) * (1 + len(self._each))) + len(self._products)
         self._add(better, _ONE, _ONE, 0.006)
         self._add(better, _ONE, self._each, 0.002)
         self._add(better, self._by_value, _ONE, 0.0015)
