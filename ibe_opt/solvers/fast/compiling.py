@@ -22,8 +22,8 @@ from ibe_opt.solvers.fast.interpreting import interpret, interpretable
 REORDERED = frozenset({"reassoc", "contract", "nsz"})
 # The most entries of a small input.
 SMALL = 8192
-# Roughly the seconds that it takes to load numba, and to compile one kernel. Python is given as long.
-LOADING, COMPILING = 0.8, 0.3
+# Roughly the seconds that it takes to import numba, and to compile one kernel. Python is given as long.
+LOADING, COMPILING = 0.3, 0.3
 _ALWAYS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 Form = Literal["python", "exact", "fastmath"]

@@ -113,8 +113,9 @@ def test_a_large_sparse_model_needs_no_table_of_distances(form):
     size = 5_000
     stay, move = sparse.eye_array(size), sparse.eye_array(size, k=1) + sparse.eye_array(size, k=1 - size)
     source = ibe.MDP.from_arrays((stay + move) / 2, discount=0.9)
-    block = ibe.Wasserstein(0.1, **{form: np.arange(size) if form == "points" else nx.path_graph(size)})
-    one_row([0.5, 0.5], [1, 0], ibe.Wasserstein(0.1, points=[0, 1]))  # Compiling takes memory too.
+    distances = {form: np.arange(size) if form == "points" else nx.path_graph(size)}
+    ibe.estimate(source, stay, [ibe.Wasserstein(0.1, **distances)], method="mle")  # Compiling takes memory too.
+    block = ibe.Wasserstein(0.1, **distances)
     tracemalloc.start()
     kernel = ibe.estimate(source, stay, [block], method="mle").mdp.kernel
     peak = tracemalloc.get_traced_memory()[1]
