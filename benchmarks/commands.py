@@ -10,6 +10,7 @@ loading the case. Growth is the last call's time over the one before. All jobs t
 import argparse
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -120,7 +121,7 @@ JOBS = {
     "export estimate": in_process("export case.yml --problem estimate -o out.nl -j1", f"side_information: {BALL}"),
     "export worst case": in_process("export case.yml --problem worst-case -o out.lp -j1", f"ambiguity: {BALL}"),
     "export plan": in_process("export case.yml --problem plan -o out.lp -j1"),
-    "experiment": Job("", "experiment study.yml", lambda _: ibe.run_experiment("study.yml", jobs=1)),
+    "experiment": Job("", "experiment study.yml --out study", lambda _: ibe.run_experiment("study.yml", jobs=1)),
     "read CSV": reading(""),
     "read Parquet": reading("source: source.parquet"),
     "read workbook": reading("target: log.xlsx"),
@@ -140,8 +141,11 @@ def command_time(command: str, cache: str | None = None) -> float:
     if " case.yml" in command and PLUGIN.stem in Path("case.yml").read_text():
         arguments.append(f"--plugin={PLUGIN}")
     settings = {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)} | ({"NUMBA_CACHE_DIR": cache} if cache else {})
+    # `init` replaces nothing, and an experiment would resume.
     if command.startswith("init"):
         Path("new.yml").unlink(missing_ok=True)
+    if command.startswith("experiment"):
+        shutil.rmtree("study", ignore_errors=True)
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     done = subprocess.run(arguments, env=os.environ | settings, capture_output=True, text=True)
     if done.returncode:
