@@ -49,13 +49,14 @@ def collect(
     check_fit(fit)
     check_whole("samples", samples, 0)
     check_size("`samples`", samples, MAX_SAMPLES, "Ask for fewer.")
-    if checked_limits(fit.mdp, limits):
-        fit = at_prices(fit, planning.plan(fit.mdp, limits=without_chances(limits), jobs=jobs).limits)
-    mdp = fit.mdp
-    if not mdp.active.any():
+    if not fit.mdp.active.any():
         raise InputError("Every state is terminal, so there is no pair to sample. Check `terminal`.")
+    checked_limits(fit.mdp, limits)
+    plan = planning.plan(fit.mdp, limits=without_chances(limits), jobs=jobs)
+    fit = at_prices(fit, plan.limits) if plan.limits else fit
+    mdp = fit.mdp
     models = Draws(fit, min(default_draws(fit), _MOST_DRAWS) if draws is None else draws, seed, keep=False)
-    stakes, is_open = _stakes(mdp, models, jobs)
+    stakes, is_open = _stakes(FixedPolicy(mdp, plan.policy), mdp, models, jobs)
     even = is_open / is_open.sum()
     wanted = samples * even
     if stakes.any():
@@ -70,10 +71,8 @@ def at_prices(fit: Estimate, limits: Mapping[str, Limit]) -> Estimate:
     return replace(fit, mdp=replace(fit.mdp, rewards=rewards))
 
 
-def _stakes(mdp: MDP, models: Draws, jobs: int | None) -> tuple[Floats, Any]:
+def _stakes(current: FixedPolicy, mdp: MDP, models: Draws, jobs: int | None) -> tuple[Floats, Any]:
     """(S·A,): each pair's w, and whether a sample could teach anything, as it cannot where the blocks fix the row."""
-    plan = planning.plan(mdp, jobs=jobs)
-    current = FixedPolicy(mdp, plan.policy)
     visits, squares, varies = current.visits(mdp), np.zeros(len(mdp.active)), np.zeros(len(mdp.active), dtype=bool)
     for model, _ in models.each("Planning in each draw"):
         varies |= entries.reduce_rows(mdp.kernel, entries.values_on(mdp.kernel, model.kernel) != mdp.kernel.data) > 0
