@@ -33,7 +33,9 @@ class Checkup:
         try:
             if run.ambiguity:
                 # One answer of nature's shows a set that is empty, not linear, or beyond the chosen solver.
-                planning.worst_case(mdp, np.zeros(mdp.n_states), run.ambiguity, **run.planning_options)
+                planning.worst_case(
+                    mdp, np.zeros(mdp.n_states), run.ambiguity, nature=run.nature, **run.planning_options
+                )
             if run.case.limits:
                 run.limited_plan(mdp)
         except InputError as error:
