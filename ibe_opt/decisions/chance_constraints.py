@@ -156,7 +156,8 @@ def _out_of_reach(
     tighter = " A tighter limit is best kept by treating some cases one way for ever and the rest another. "
     return InfeasibleError(
         f"No policy was found that keeps `{name}` {side.replace('_', ' ')} {judged[name].bounds[side]:.10g} with "
-        f"chance {judged[name].required_chance}: at best it holds in {chance:.1%} of {count:,} draws, and the best "
+        f"chance {judged[name].required_chance}: at best it holds in {round(chance * count):,} of {count:,} draws, "
+        f"where {count - _allowed_misses(judged[name].required_chance or 0.0, count):,} are needed, and the best "
         f"attainable with that chance is {needed:.8g}. Loosen `limits.{name}.{side}` beyond that, or lower `chance`."
         + (tighter + over_a_period(problem))
         * divides
