@@ -27,6 +27,11 @@ def has_kernel(blocks: Blocks) -> bool:
     return KERNELS.keys() >= set(kinds) and (len(kinds) <= 1 or all(KERNELS[kind] == "box" for kind in kinds))
 
 
+def takes_one_pass(blocks: Blocks) -> bool:
+    """Whether their kernels cost about as much as reading the rows."""
+    return all(KERNELS.get(type(block)) in ("total_variation", "box") for block in blocks)
+
+
 def solve(problem: Likelihood, out: Floats, jobs: int | None = None) -> None:
     """Write the rows of `problem.pairs` into `out`, which is aligned with the kernel's data."""
     if len(problem.pairs):
