@@ -15,6 +15,8 @@ from ibe_opt.parts import spelling
 
 # In steps. Times written with a few decimals miss a step's end by less.
 _ROUNDING = 1e-3
+# In steps. Visits that usually lie closer than this are finer than the model, as quarters are than years.
+_FINE = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +101,17 @@ class Visits:
             self._ask_about_ends(start, stop, is_end[stop] & ~self.is_terminal[start] & ~is_plain)
 
         kept = self.is_seen.copy()
-        kept[start[(place[stop] <= place[start]) & ~is_end[start]]] = False
-        if merged := np.count_nonzero(self.is_seen & ~kept):
-            notes.append(f"{name}: {merged:,} visits share their step with a later one, which is used in their place.")
+        apart = (elapsed[stop] - elapsed[start])[~is_end[stop]]
+        if step is not None and len(apart) and (spacing := np.median(apart)) < _FINE:
+            if ends != "exact":
+                place = np.where(is_end, np.maximum(np.ceil(elapsed - spacing / 2), elapsed > 0), place)
+            kept = self._at_whole_steps(step, elapsed, place, is_end, float(spacing), notes)
+        else:
+            kept[start[(place[stop] <= place[start]) & ~is_end[start]]] = False
+            if merged := np.count_nonzero(self.is_seen & ~kept):
+                notes.append(
+                    f"{name}: {merged:,} visits share their step with a later one, which is used in their place."
+                )
         if ends == "exact":
             # Had the id ended by its last row, that would have been dated.
             is_last = ~self.is_seen & np.append(np.diff(self.series) > 0, True)
@@ -132,15 +142,43 @@ class Visits:
             return self._with_recorded_actions(gaps, start, stop, place, str(between), bool(is_end[stop].any()), notes)
         return gaps
 
-    def _elapsed(self, step: Step | None) -> Floats:
-        """The steps since each id's first row with a state."""
+    def _at_whole_steps(
+        self, step: Step, elapsed: Floats, place: Floats, is_end: Bools, spacing: float, notes: list[str]
+    ) -> Bools:
+        """The cohort method: each step's nearest visit, without the steps that the panel's last time cuts short.
+
+        Counted as whole, such a step would show too few moves. Its ends go with it, or they would be too many.
+        """
+        kept, off = self.is_seen.copy(), np.abs(elapsed - place)
+        start, stop = self._pairs(np.flatnonzero(kept))
+        kept[stop[(place[stop] == place[start]) & (off[stop] > off[start]) & ~is_end[stop]]] = False
+        start, stop = self._pairs(np.flatnonzero(kept))
+        kept[start[(place[stop] <= place[start]) & ~is_end[start]]] = False
+        is_late = kept & (place > self._elapsed(step, np.full_like(self.time, self.time.max())) + spacing / 2)
+        # If every id was followed to its end, nothing was cut short.
+        is_late &= not is_end[np.append(np.diff(self.series) > 0, True)].all()
+        kept &= ~is_late
+        if not place[kept].any():
+            raise InputError(
+                f"{self.table.name}: no id is followed for a whole step of {step}. Add later visits, or give a shorter "
+                "`step` and a source for that step."
+            )
+        late = f" A last step that the panel's end cuts short is left out ({np.count_nonzero(is_late):,} in all)."
+        notes.append(
+            f"{self.table.name}: the visits are closer than the step of {step}, so only the nearest to each step is "
+            f"used ({np.count_nonzero(kept):,} of {np.count_nonzero(self.is_seen):,}).{late * bool(is_late.any())}"
+        )
+        return kept
+
+    def _elapsed(self, step: Step | None, until: Floats | None = None) -> Floats:
+        """The steps from each id's first row with a state to each row's time, or to `until`."""
         seen = np.flatnonzero(self.is_seen)
         origin = np.zeros(self.series[-1] + 1, dtype=np.intp)
         origin[self.series[seen[::-1]]] = seen[::-1]
         origin = origin[self.series]
         if step is None:
             return (np.arange(len(origin)) - origin).astype(np.float64)
-        return step.count(self.time[origin], self.time)
+        return step.count(self.time[origin], self.time if until is None else until)
 
     def _pairs(self, chosen: Ints) -> tuple[Ints, Ints]:
         """Those of `chosen` that another of the same id follows, and those others."""
