@@ -375,5 +375,6 @@ class Builder(Stages):
             caution=keys.caution,
             draws=keys.draws,
             limits=self.limits,
+            source_samples=self.frame.samples if log is None and truth is None else None,
             **{name: getattr(keys, name) for name in shared},
         )

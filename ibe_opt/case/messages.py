@@ -25,7 +25,7 @@ _ADVICE = {
     "tuple": "Give a list.",
 }
 # Keys of one file, which are easily taken for keys of the case.
-_BESIDE = dict.fromkeys(("step", "between", "ends"), "`panel`") | {
+_BESIDE = dict.fromkeys(("step", "between", "ends", "empty_action"), "`panel`") | {
     "missing": "`log` or `panel`",
     "layout": "`arrays`",
     "sheet": "the workbook",

@@ -32,6 +32,8 @@ class Case(Displayed):
         On the same states and actions, in the same order.
     counts : (S·A, S)
         The target's transitions; None without a `target`.
+    source_samples : (S·A,)
+        The transitions behind each row of a source that is made of counts, in a case without a `target` or `truth`.
     step
         The length of a step in words, if a panel gives it one.
     features : (S, d)
@@ -83,3 +85,4 @@ class Case(Displayed):
     draws: int | None = None
     nature: Literal["worst", "best", "both"] = "worst"
     limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    source_samples: Floats | None = None

@@ -91,6 +91,7 @@ class OneKind(TableOptions):
         None, description="The model's step: a number in a panel's time units, such as 1y, 3 months or 7d, or `row`."
     )
     between: Label | None = Field(None, description="The action of a panel's unobserved steps: `same`, or a label.")
+    empty_action: Label | None = Field(None, description="The action that a panel's empty cell stands for.")
     ends: Literal["exact", "by_visit"] | None = Field(
         None, description="Whether a panel dates the entry to a terminal state exactly, or only finds it at a visit."
     )
@@ -124,7 +125,7 @@ class OneKind(TableOptions):
 
 _TABLE = ("columns", "where", "encoding", "decimal", "sheet")
 _LOG = (*_TABLE, "missing")
-_PANEL = (*_LOG, "date_format", "step", "between", "ends")
+_PANEL = (*_LOG, "date_format", "step", "between", "ends", "empty_action")
 _MATRIX = ("encoding", "decimal", "sheet")
 
 

@@ -25,8 +25,9 @@ from ibe_opt.mdp import MDP
 if TYPE_CHECKING:
     from ibe_opt.data.matrix_files import Matrix
 
+_PANEL_KEYS = ("missing", "step", "ends", "date_format", "empty_action")
 # The keys beside a panel that `read_episodes` takes too.
-EPISODE_KEYS = ("columns", "where", "encoding", "decimal", "sheet", "missing", "step", "ends", "date_format")
+EPISODE_KEYS = ("columns", "where", "encoding", "decimal", "sheet", *_PANEL_KEYS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,7 @@ def read_visits(
     keys: schema.OneKind, inputs: Inputs, model: ParsedModel | None, terminal: list[str], step: Step | None
 ) -> Panel:
     """`model` is the source, with its `step` if it is a panel too, unless this panel is the source."""
-    stated = {name: getattr(keys, name) for name in ("step", "between", "ends", "missing", "date_format")}
+    stated = {name: getattr(keys, name) for name in ("between", *_PANEL_KEYS)}
     panel = read_panel(inputs.path(str(keys.panel)), model, terminal, **stated, **keys.options)
     if step is not None and panel.step is not None and step.conflicts_with(panel.step):
         raise InputError(

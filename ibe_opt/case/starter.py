@@ -93,7 +93,8 @@ def _section(key: str, path: Path, folder: Path, stated: Mapping[str, Any]) -> d
     else:
         raise InputError(
             f"{path} has neither the columns state and next_state, nor time and state. Its header is "
-            f"{', '.join(headers.values())}. Name them, as in `--set {key}.columns.next_state=HEADER`."
+            f"{', '.join(headers.values())}. Name them, as in `--set {key}.columns.next_state=HEADER` for a log, "
+            f"or `--set {key}.columns.time=HEADER --set {key}.columns.state=HEADER` for a panel."
         )
     guessed = {name: columns[name] for name in ours if name in columns and not _is_ours(name, columns[name])}
     return {kind: name} | ({"columns": guessed} if guessed else {})

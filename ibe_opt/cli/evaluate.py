@@ -163,7 +163,7 @@ def _from_episodes(run: Run, policy: Floats, episodes: Path, given: dict[str, An
         **given,
     )
     truth = score(_starting_as(run, logged, result.names), policy)
-    notes = [*run.case_notes, *result.notes, *(truth.notes if truth else ())]
+    notes = list(dict.fromkeys([*run.case_notes, *result.notes, *(truth.notes if truth else ())]))
     if case.ambiguity:
         notes.append("Episodes give the plain value: `ambiguity` does not enter the estimate.")
     if case.source.outcomes:

@@ -33,7 +33,7 @@ def present(
         notes = (*run.notes, *run.contradictions.in_brief(), *result.notes)
         return replace(result, notes=tuple(dict.fromkeys(notes)))
 
-    facts = [("Policy", asked["policy"])] if "policy" in asked else []
+    facts = [("Policy", asked["policy"])] if "policy" in asked and run.case.source.n_actions > 1 else []
     facts += case_rows(run.case)
     written: list[Path] = []
     if out is None:

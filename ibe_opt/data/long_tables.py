@@ -89,7 +89,7 @@ def model_from_log(rows: TransitionRows, *, initial: Any = None, terminal: Any =
     note = f"{rows.table.name}: the probabilities are the frequencies of {totals.sum():,.0f} transitions."
     if unseen := np.count_nonzero((totals == 0) & np.repeat(~parsed.ends, len(parsed.actions))):
         note += f" An action is never chosen in a state where the log lacks it ({unseen:,} pairs)."
-    return replace(parsed, kernel=kernel, notes=(*parsed.notes, note))
+    return replace(parsed, kernel=kernel, notes=(*parsed.notes, note), samples=totals)
 
 
 def _refuse_typos(rows: TransitionRows, listed: Transitions) -> None:

@@ -68,7 +68,8 @@ def model_from_matrices(by_action: Mapping[str, Matrix]) -> ParsedModel:
             problems += error.located(locate).problems
     if problems:
         raise InputError.of(problems)
-    return ParsedModel(kernel, states, actions, notes=tuple(notes), locate=locate)
+    samples = np.nan_to_num(totals) if named.are_counts else None
+    return ParsedModel(kernel, states, actions, notes=tuple(notes), locate=locate, samples=samples)
 
 
 def rows_from_counts(by_action: Mapping[str, Matrix], *, has_actions: bool) -> TransitionRows:

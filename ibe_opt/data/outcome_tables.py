@@ -42,10 +42,15 @@ def own_columns(
 def read_outcomes(
     source: Any, model: ParsedModel, names: Sequence[str] = (), *, notes: list[str], **options: Any
 ) -> dict[str, RewardTable]:
-    """Each outcome by its header. Without `names`, every column of numbers is one."""
-    table = read_table(source, names, KEYS, others=not names, **options)
+    """Each outcome by its header. Without `names`, every column of numbers is one; `columns` may rename or drop it."""
+    columns = options.get("columns") or {}
+    renamed = [name for name, header in columns.items() if name not in KEYS and header is not None]
+    ignored = [name for name, header in columns.items() if name not in KEYS and header is None]
+    options["columns"] = {name: header for name, header in columns.items() if name not in ignored}
+    table = read_table(source, [*names, *renamed], KEYS, others=not names, **options)
+    table = table.only(*(name for name in table.cells if name not in ignored))
     if not names:
-        names = [name for name in table.cells if name not in KEYS and table.has_numbers(name)]
+        names = [name for name in table.cells if name in renamed or (name not in KEYS and table.has_numbers(name))]
         words = [name for name in table.cells if name not in (*KEYS, *names)]
         notes += table.notes
         notes += [f"{table.name}: columns without numbers are not used: {', '.join(words)}."] * bool(words)

@@ -32,6 +32,8 @@ class ParsedModel:
         Where a pair is written, such as "model.csv, line 3", to open a message.
     named
         Sets of states, such as PRISM's labels, whose names may stand for them in `initial` and `terminal`.
+    samples : (S·A,)
+        The transitions behind each row, if the probabilities are frequencies.
     """
 
     kernel: csr_array
@@ -44,6 +46,7 @@ class ParsedModel:
     notes: tuple[str, ...] = ()
     locate: Callable[[int], str] | None = None
     named: Mapping[str, Ints] | None = None
+    samples: Floats | None = None
 
     @classmethod
     def of(cls, mdp: MDP) -> ParsedModel:

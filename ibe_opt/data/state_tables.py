@@ -15,16 +15,35 @@ from ibe_opt.parts.spelling import END
 
 
 def read_initial(source: Any, *, notes: list[str], **options: Any) -> InitialTable:
-    """The probability of each label in a table of state and probability."""
-    table = read_table(source, ("state", "probability"), **options)
+    """The probability of each label in a table of state and probability.
+
+    If `columns` has `count`, the rows are individuals or groups, with that column's weights; for None, all alike.
+    """
+    columns = options.get("columns") or {}
+    if is_list := "count" in columns:
+        table = read_table(source, ("state",), ("count",), **options)
+        if blank := np.count_nonzero(table.empty("state")):
+            notes.append(f"{table.name}: {blank:,} rows without a state are left out of `initial`.")
+            table = table.select(~table.empty("state"))
+    else:
+        table = read_table(source, ("state", "probability"), **options)
     notes += table.notes
     states = table.labels("state", "state")
     index = table.indices("state", states)
-    _refuse_repeats(table, index)
-    shares = table.numbers("probability", negative=False)
+    if is_list:
+        weights = table.numbers("count", negative=False) if "count" in table else np.ones(len(table))
+        if not weights.any():
+            raise InputError(f"{table.name}: no row has a state and a count above 0. Give some.")
+        shares = weights / weights.sum()
+    else:
+        _refuse_repeats(table, index)
+        shares = table.numbers("probability", negative=False)
     if abs(shares.sum() - 1) > 0.02:
-        raise InputError(f"{table.name}: the probabilities total {shares.sum():.6g}. Make them total 1.")
-    initial = InitialTable(zip(states.take(index), shares.tolist(), strict=True))
+        raise InputError(
+            f"{table.name}: the probabilities total {shares.sum():.6g}. Make them total 1, or read them as counts with "
+            "`columns: {count: HEADER}`."
+        )
+    initial = InitialTable(zip(states, np.bincount(index, shares).tolist(), strict=True))
     initial.locate = lambda label: table.locate(np.argmax(index == states.index(label)))
     return initial
 

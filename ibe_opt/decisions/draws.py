@@ -7,28 +7,32 @@ import numpy as np
 
 from ibe_opt import entries, progress
 from ibe_opt.arrays import Floats
+from ibe_opt.decisions.frequencies import Frequencies
 from ibe_opt.errors import InputError, check_whole
 from ibe_opt.estimation import Estimate
 from ibe_opt.mdp import MDP
+from ibe_opt.solvers.fast.estimation import takes_one_pass
 
 FEWEST, MOST = 8, 200
 # By default the draws together cost as much as this many transitions, which is also the most kept between passes.
 _TRANSITIONS = 40_000_000
-# Valuing a policy costs about this many transitions for each state.
-_BY_STATE = 40
-# What it costs, in transitions, to bring one within the blocks on the general engine, and one pair on Ipopt.
-_BY_ENGINE, _BY_IPOPT = 10, 20_000
+# Valuing a policy costs about this many transitions for each state; and under `average`, where it starts cold.
+_BY_STATE, _BY_STATE_ON_AVERAGE = 40, 300
+# What it costs, in transitions, to bring one within blocks that need iterating, and one pair on Ipopt.
+_BY_ITERATING, _BY_IPOPT = 40, 20_000
 # A step of a horizon costs this share of a draw, and as much as this many transitions besides.
 _STEP_SHARE, _STEP_OVERHEAD = 0.1, 10_000
 
 
-def default_draws(fit: Estimate) -> int:
+def default_draws(fit: Estimate | Frequencies) -> int:
     mdp = fit.mdp
-    work = mdp.kernel.nnz + _BY_STATE * mdp.n_states
+    work = mdp.kernel.nnz + (_BY_STATE_ON_AVERAGE if mdp.average else _BY_STATE) * mdp.n_states
     work += _STEP_SHARE * (mdp.horizon or 0) * (mdp.kernel.nnz + _STEP_OVERHEAD)
-    if fit._tight is not None:
-        sizes = np.diff(mdp.kernel.indptr)[fit._tight.pairs]
-        work += _BY_ENGINE * sizes.sum() + _BY_IPOPT * len(sizes) * (fit.solver == "ipopt")
+    problem = fit._posterior.problem if isinstance(fit, Estimate) and fit._posterior else None
+    by_ipopt = isinstance(fit, Estimate) and fit.solver == "ipopt"
+    if problem is not None and (by_ipopt or not takes_one_pass(problem.blocks)):
+        sizes = np.diff(mdp.kernel.indptr)[problem.pairs]
+        work += _BY_ITERATING * sizes.sum() + _BY_IPOPT * len(sizes) * by_ipopt
     return int(np.clip(_TRANSITIONS / work, FEWEST, MOST))
 
 
@@ -50,7 +54,7 @@ def generator(seed: Any, stream: int = 0) -> np.random.Generator:
 class Draws:
     """Each pass gives every draw with its pairs' mean rewards. Draws that are too large to keep are made again."""
 
-    def __init__(self, fit: Estimate, count: int | None, seed: Any, keep: bool = True) -> None:
+    def __init__(self, fit: Estimate | Frequencies, count: int | None, seed: Any, keep: bool = True) -> None:
         count = default_draws(fit) if count is None else count
         check_whole("draws", count, 2)
         self.fit, self.count = fit, int(count)
@@ -79,7 +83,7 @@ def model_and_draws(fit: Any, draws: int | Draws | None, seed: Any) -> tuple[MDP
     if not isinstance(fit, Estimate | MDP):
         raise InputError(f"`fit` is of type {type(fit).__name__}. Give the result of ibe.estimate, or an MDP.")
     if isinstance(fit, MDP):
-        return fit, None
+        return fit, draws if isinstance(draws, Draws) else None
     if isinstance(draws, Draws):
         return fit.mdp, draws
     return fit.mdp, None if draws == 0 or fit.method != "pooled" else Draws(fit, draws, seed, keep=False)

@@ -70,9 +70,8 @@ def read_experiment(experiment: str | os.PathLike[str] | Mapping[str, Any], over
         case = with_overrides(case, change)
     if not any(case.get(key) or key in {name.partition(".")[0] for name in keys.vary} for key in _DATA):
         # Nothing is estimated and nothing is random.
-        keys = keys.model_copy(
-            update={key: to for key, to in _WITHOUT_DATA.items() if key not in keys.model_fields_set}
-        )
+        stated = keys.model_fields_set - ({"methods"} if keys.methods == ["case"] else set())
+        keys = keys.model_copy(update={key: to for key, to in _WITHOUT_DATA.items() if key not in stated})
         document["methods"] = keys.methods
     if problems := [
         f"{messages.place_of(document, ['vary', key])}: {problem}" for key, problem in _without_effect(keys)

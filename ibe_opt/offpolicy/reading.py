@@ -44,6 +44,7 @@ def read_episodes(
     step: str | float | None = None,
     ends: str | None = None,
     date_format: str | None = None,
+    empty_action: str | None = None,
 ) -> Episodes:
     """Read a table with one row a step, in any order; a panel of id, time, state and action; or a local Minari dataset.
 
@@ -56,7 +57,7 @@ def read_episodes(
     missing
         Spellings of a missing state or action; by default the usual ones, such as NA, that the model lacks as labels.
         An episode is cut short before its first step with such a cell.
-    step, ends, date_format
+    step, ends, date_format, empty_action
         As beside a case's `panel`. Each id is an episode, which is cut short before its first unobserved step.
     """
     check_mdp("mdp", mdp)
@@ -66,7 +67,7 @@ def read_episodes(
     )
     timing = {
         key: value
-        for key, value in {"step": step, "ends": ends, "date_format": date_format}.items()
+        for key, value in {"step": step, "ends": ends, "date_format": date_format, "empty_action": empty_action}.items()
         if value is not None
     }
     if hasattr(episodes, "iterate_episodes") or (isinstance(episodes, str | os.PathLike) and Path(episodes).is_dir()):

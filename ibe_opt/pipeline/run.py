@@ -19,6 +19,7 @@ from ibe_opt.models.side_information import Blocks, SideInformation, bind_blocks
 from ibe_opt.parallel import worker_count
 from ibe_opt.parts.outcome_limits import without_chances
 from ibe_opt.planning.best_case import Side
+from ibe_opt.strictness import is_strict
 
 if TYPE_CHECKING:
     from ibe_opt.decisions import Decision
@@ -79,6 +80,11 @@ class Run:
         case = self.case
         if case.counts is None:
             return None
+        if self.has_draws and is_strict() and _has_one_log_twice(case):
+            raise InputError(
+                "`target` has the same data as the `source`. Counted twice, they would give far too narrow intervals. "
+                "Remove `target`: `compare` and `forecast` then draw their intervals from the source's own counts."
+            )
         from ibe_opt.estimation import estimate
 
         return estimate(
@@ -113,6 +119,12 @@ class Run:
     @property
     def has_draws(self) -> bool:
         return self.case.counts is not None and self.case.method == "pooled" and self.case.draws != 0
+
+    @property
+    def draws_from_source(self) -> bool:
+        """Whether comparisons and forecasts draw from the source's own counts, for want of a target."""
+        case = self.case
+        return case.counts is None and case.source_samples is not None and case.method == "pooled" and case.draws != 0
 
     @cached_property
     def decision(self) -> Decision | None:
@@ -214,7 +226,11 @@ class Run:
         if case.counts is None and case.side_information and case.confidence is None:
             notes.append("There is no `target` to estimate, so `side_information` is not used.")
         if (case.counts is None or case.method != "pooled") and (case.caution or case.draws):
-            notes.append("`caution` and `draws` are not used: they need a `target` and `method: pooled`.")
+            notes.append(
+                "`caution` and `draws` are not used: they need a `target` and `method: pooled`."
+                if case.source_samples is None
+                else "Without a `target`, `caution` is not used, and `draws` serves only `compare` and `forecast`."
+            )
         if self.nature == "best" and case.caution:
             notes.append("`caution` is not used under `nature: best`.")
         if case.limits and case.caution:
@@ -285,3 +301,11 @@ class Run:
     def robust_true_plan(self) -> planning.Plan:
         assert self.case.truth is not None
         return self.plan(self.case.truth, self.ambiguity)
+
+
+def _has_one_log_twice(case: Case) -> bool:
+    source, target = (
+        {key: value for key, value in (case.settings.get(side) or {}).items() if value is not None}
+        for side in ("source", "target")
+    )
+    return bool(source) and source == target

@@ -95,8 +95,10 @@ def sensitivity_tables(shown: ShownRuns, key: str) -> Iterator[tuple[str, str, E
 def short_tables(shown: ShownRuns) -> Iterator[tuple[str, Excerpt]]:
     """For a terminal or a notebook, each under its title: any sensitivity, then the methods' means."""
     for key in shown.results.whole_log.keys if shown.results.whole_log else ():
-        setting, found, excerpt = next(sensitivity_tables(shown, key))
-        yield f"{found[:-1]} ({setting})." if setting else found, excerpt
+        tables = sensitivity_tables(shown, key)
+        setting, found, excerpt = next(tables)
+        other = next((f" With {each}: {text}" for each, text, _ in tables if text != found), "")
+        yield f"{found[:-1]} ({setting}).{other}" if setting else found, excerpt
     if shown.compares_methods:
         measure = headline(shown)
         for at, table in enumerate(comparisons(shown, measure)):

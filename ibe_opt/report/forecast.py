@@ -1,6 +1,6 @@
 """A forecast in words, tables and charts, for the terminal and a page alike."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ def headline(result: Forecast) -> str:
 
 def tables(result: Forecast) -> list[tuple[str, Excerpt]]:
     """Each under its title. A long forecast shows evenly spaced steps."""
-    title, shown = _fullest("Share in each state", result.shares, _COLUMNS, result.mdp.n_states)
+    title, shown = _states(result, _COLUMNS)
     found = [(title, _table(list(shown.items()), _spaced(result.steps + 1, _ROWS), _share))]
     if result.outcomes:
         columns = [*result.outcomes.items(), *((f"{name} so far", band) for name, band in result.totals.items())]
@@ -44,8 +44,7 @@ def charts(result: Forecast) -> list[Lines]:
         meaning = f"{level(result.confidence)} intervals" * bool(result.draws)
         return Lines(title, steps, "step", series, in_percent=in_percent, band=meaning)
 
-    mdp = result.mdp
-    found = [chart(*_fullest("Share in each state", result.shares, _CURVES, mdp.n_states), result.steps + 1, True)]
+    found = [chart(*_states(result, _CURVES), result.steps + 1, True)]
     if result.steps > 1:
         if len(taken := {name: band for name, band in result.actions.items() if band.value.any()}) > 1:
             found.append(chart(*_fullest("Share given each action", taken, _CURVES, len(taken)), result.steps, True))
@@ -61,9 +60,20 @@ def section(result: Forecast) -> Markup:
     return Markup(render("findings.html", charts_first=True, **shown))
 
 
-def _fullest(title: str, bands: Mapping[str, Band], most: int, total: int) -> tuple[str, dict[str, Band]]:
+def _states(result: Forecast, most: int) -> tuple[str, dict[str, Band]]:
+    """A few ends, such as death or default, are what is asked about, however rare they are."""
+    mdp = result.mdp
+    ends = np.flatnonzero(mdp.terminal)
+    first = mdp.states.take(ends) if len(ends) <= most / 2 else ()
+    return _fullest("Share in each state", result.shares, most, mdp.n_states, first)
+
+
+def _fullest(
+    title: str, bands: Mapping[str, Band], most: int, total: int, first: Container[str] = ()
+) -> tuple[str, dict[str, Band]]:
     names = list(bands)
-    kept = np.sort(np.argsort([-band.value.sum() for band in bands.values()], kind="stable")[:most])
+    sizes = [np.inf if name in first else band.value.sum() for name, band in bands.items()]
+    kept = np.sort(np.argsort(np.negative(sizes), kind="stable")[:most])
     title += f" ({len(kept)} of {total:,})" * (len(kept) < total)
     return title, {names[at]: bands[names[at]] for at in kept}
 

@@ -96,7 +96,9 @@ class Explanation:
         elif (decision := self.solution.decision) is not None:
             baseline = baseline_name(self.solution.case)
             if not np.isnan(share := decision.chance_better[self.state]):
-                rows.append(("Decision", f"leaves {baseline}; the chance that this is better is {chance(share)}"))
+                rows.append(
+                    ("Decision", f"this state leaves {baseline}; the chance that this is better is {chance(share)}")
+                )
             elif self._looks_beaten():
                 rows.append(("Decision", f"keeps {baseline}: the evidence for a change is too weak"))
         return rows

@@ -73,7 +73,7 @@ def findings_into(
     writers: dict[str, Callable[[Path], object]] = {
         name: lambda path: write_table(view.FILES[path.name](result), path)
         for name in view.FILES
-        if name not in FILES_OF_DRAWS or run.has_draws
+        if name not in FILES_OF_DRAWS or run.has_draws or run.draws_from_source
     }
     writers |= {"chart.png": write_chart, "report.html": write_page}
     inputs = (*run.case.inputs, *policies)

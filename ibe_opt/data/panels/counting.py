@@ -144,7 +144,8 @@ def panel_model(panel: Panel, *, initial: Any = None, terminal: Any = None) -> P
         None if rewards is None else entries.values_on(counts, rewards, np.nan),
     )
     fitted = model_of(listed, terminal=rough.ends)
-    return replace(rough, kernel=fitted.kernel, rewards=fitted.rewards, notes=tuple(notes))
+    samples = entries.reduce_rows(counts, counts.data)
+    return replace(rough, kernel=fitted.kernel, rewards=fitted.rewards, notes=tuple(notes), samples=samples)
 
 
 def _means(rows: Transitions, counts: csr_array) -> csr_array | None:

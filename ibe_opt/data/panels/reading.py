@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ibe_opt import entries
 from ibe_opt.arrays import Bools, Ints
-from ibe_opt.data import unused
+from ibe_opt.data import arrow, unused
 from ibe_opt.data.missing import Missing, as_missing, missing_cells, spelt_missing
 from ibe_opt.data.panels.forms import long_table
 from ibe_opt.data.panels.step import Step, check_suits, parse_step, usual_step
@@ -21,8 +22,10 @@ from ibe_opt.data.transitions import sorted_with_order
 from ibe_opt.errors import InputError, also_checking, check_choice, problems_of
 from ibe_opt.parts import spelling
 from ibe_opt.parts.labels import Labels, labels_of
+from ibe_opt.strictness import is_strict
 
 _MANY_ENDINGS = 10
+_FEW_EMPTY = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,7 @@ def read_panel(
     step: object = None,
     between: object = None,
     ends: str | None = None,
+    empty_action: object = None,
     missing: object = None,
     date_format: str | None = None,
     optional: Sequence[str] = (),
@@ -64,6 +68,8 @@ def read_panel(
     spelt, (states, actions) = as_missing(missing), (None, None) if model is None else (model.states, model.actions)
     table, is_padded = long_table(source, ("action", *OUTCOMES, *optional), lenient=True, **options)
     notes = list(table.notes)
+    if empty_action is not None:
+        table = _with_empty_action(table, str(empty_action))
     if (unseen := table.empty("state") | missing_cells(table, "state", spelt, states)).any():
         timed = ~(unseen & (table.empty("time") | spelt_missing(table, "time", spelt, None)))
         if is_padded:
@@ -87,7 +93,11 @@ def read_panel(
         elif len(before):
             length = usual_step(table, times, before, after, all_adjacent)
             notes.append(f"{table.name}: the model's step is taken to be the gap between rows, which is {length}.")
+            if model is not None:
+                notes[-1] += " If the source's step is another, give it as `step`."
     idle = _without_action(table, before, spelt, actions)
+    if spelt is None and idle.any():
+        _ask_about_empty_actions(table, before[~unseen[before]], ended)
 
     gaps, last, final = None, before, list(terminal)
     counts_rows = length is None or not length.is_stated or length.unit == "row"
@@ -178,6 +188,28 @@ def _without_action(table: Table, before: Ints, missing: Missing, actions: Label
     if (idle := spelt_missing(table, "action", missing, actions)).any():
         missing_cells(table.only("action").select(before), "action", missing, actions)
     return idle | table.empty("action")
+
+
+def _with_empty_action(table: Table, label: str) -> Table:
+    if "action" not in table:
+        raise InputError(f"{table.name} has no column `action` for `empty_action`. Name it under `columns`.")
+    coded = replace(table, records=None, _coded={}).coded("action")
+    filled = arrow.taken(pa.array([text or label for text in coded.texts], pa.string()), coded.codes)
+    ordered = {name: column for name, column in table.ordered.items() if name != "action"}
+    return replace(table, cells={**table.cells, "action": filled}, ordered=ordered, _coded={})
+
+
+def _ask_about_empty_actions(table: Table, before: Ints, terminal: Sequence[str]) -> None:
+    """Records of works or treatments are blank where nothing was done. Dropping those would lose that whole action."""
+    states = table.coded("state")
+    moving = before[~states.having(spelling.positions(states.texts, terminal) >= 0 if terminal else [])[before]]
+    empty = moving[table.empty("action")[moving]]
+    if is_strict() and len(empty) > max(len(moving) / 2, _FEW_EMPTY):
+        raise InputError(
+            f"{table.locate(empty.min())}: the action is empty, as in {len(empty):,} of {len(moving):,} moves. If that "
+            "means that nothing was done, name that action beside `panel`, as in `empty_action: wait`. If it is "
+            "unknown, `missing: [NA]` drops those moves."
+        )
 
 
 def _has_several_actions(table: Table, before: Ints, idle: Bools) -> bool:

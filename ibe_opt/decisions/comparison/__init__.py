@@ -36,6 +36,8 @@ from ibe_opt.planning.solve import Limits, checked_limits
 
 MAX_POLICIES = 200
 
+_ROUNDING = 1e-14
+
 
 def compare(
     fit: Estimate | MDP,
@@ -82,12 +84,18 @@ def compare(
         seed = int(seed.integers(2**63))
     mdp, models = model_and_draws(fit, draws, seed)
     stated, pair = checked_limits(mdp, limits, ambiguity), None if ratio is None else outcomes_of(ratio, mdp.outcomes)
-    if models and draws is None:
-        models = Draws(models.fit, enough_draws(models.fit, None, stated), seed, keep=False)
+    if models and draws is None and isinstance(fit, Estimate):
+        models = Draws(fit, enough_draws(fit, None, stated), seed, keep=False)
     accounts = Accounts(mdp, discount_rate, discount_first, stated, float(confidence))
     choosing = {"seed": seed, "draws": models.count if models else 0, "ambiguity": ambiguity, "limits": limits}
     rules = {name: _checked(name, fit, policy, choosing | options) for name, policy in _by_name(policies).items()}
     samples = in_draws(models, list(rules.values()), accounts.measures) if models else [None] * len(rules)
+    if models and mdp.average:
+        # A state that is left for good keeps a long-run share of rounding error, which is no uncertainty.
+        units = np.array([[np.abs(measure.entry_rewards).max(initial=0) or 1.0] for measure in accounts.measures])
+        drawn = np.asarray(samples)
+        whole = (drawn / units).round() * units + 0.0
+        samples = np.where(np.abs(drawn - whole) < _ROUNDING * units, whole, drawn)
     rows = [
         accounts.of_policy(name, rule, sample, ambiguity, options)
         for (name, rule), sample in zip(rules.items(), samples, strict=True)
