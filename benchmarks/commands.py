@@ -8,6 +8,7 @@ loading the case. Growth is the last call's time over the one before. All jobs t
 """
 
 import argparse
+import gc
 import os
 import resource
 import shutil
@@ -159,6 +160,8 @@ def prepared(job: Job) -> Callable[[], Any]:
     Path("case.yml").write_text(yaml.safe_dump(keys))
     Path("study.yml").write_text(EXPERIMENT)
     case = ibe.load_case("case.yml", plugin=PLUGIN)
+    # An earlier job's Pyomo model would otherwise be collected in this one's time.
+    gc.collect()
     return lambda: job.call(case)
 
 
