@@ -194,7 +194,7 @@ def _check_is_no_model(sample: _Sample) -> None:
                 raise InputError(
                     f"{seen.table.name} has probabilities that total 1 for each pair, under "
                     f"{sample.spare.headers[key] or key!r}, so it is a model and not a log. Give it as the `table` of "
-                    "`source` or `as_flag`; or, if each row is one move, say so with `columns: {count: null}`."
+                    "`source` or `truth`; or, if each row is one move, say so with `columns: {count: null}`."
                 )
 
 

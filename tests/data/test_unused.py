@@ -56,7 +56,9 @@ def test_what_groupby_makes_is_no_log_of_single_moves():
 
 
 def test_probabilities_under_any_header_are_no_log(tmp_path):
-    assert "a model and not a log" in refusal(tmp_path, TARGET, log_csv=MACHINE.replace("probability", "share"))
+    message = refusal(tmp_path, TARGET, log_csv=MACHINE.replace("probability", "share"))
+    assert "a model and not a log" in message
+    assert "`table` of `source` or `truth`" in message
 
 
 @pytest.mark.parametrize(
