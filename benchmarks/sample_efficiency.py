@@ -18,6 +18,7 @@ from benchmarks.suites_held_out import HELD_OUT
 from ibe_opt.environments.simulate import simulate_counts
 from ibe_opt.experiments.summary import summarise
 from ibe_opt.parallel import run_tasks
+from ibe_opt.policy import uniform_policy
 
 # Each suite with its sample sizes. Three times each of 2, 5 and 10 is among the varied suite's.
 SUITES = {
@@ -37,7 +38,7 @@ def one_seed(tasks: suites.Suite, sizes: Sequence[int], seed: int) -> list[dict[
         rng = np.random.default_rng([seed, number])
         source, truth = draw(rng)
         best = ibe.plan(truth, jobs=1).value
-        uniform = truth.available / np.maximum(truth.available.sum(axis=1, keepdims=True), 1)
+        uniform = uniform_policy(truth)
         worst = ibe.evaluate(truth, uniform, jobs=1).value
         for samples in sizes:
             counts = simulate_counts(truth, rng, per_pair=samples)

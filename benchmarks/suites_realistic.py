@@ -19,6 +19,7 @@ from ibe_opt.environments.discretise import Discretisation, Discretised, discret
 from ibe_opt.environments.simulate import simulate_counts
 from ibe_opt.environments.synthetic import kernel_from_rows, slippery_grid
 from ibe_opt.parts.logged import Counts
+from ibe_opt.policy import uniform_policy
 
 # Samples of every pair, or episodes of the source's policy.
 LOGS = (1, 5, 25, "episodes")
@@ -38,9 +39,8 @@ class Transfer:
         self._seed = [seed, list(PROBLEMS).index(name)]
         self.source, self.truth, self.features = PROBLEMS[name](np.random.default_rng(self._seed))
         self.baseline = ibe.plan(self.source, jobs=1).policy
-        available = self.truth.available
         self.best = ibe.plan(self.truth, jobs=1).value
-        self.random = self.value(available / np.maximum(available.sum(axis=1, keepdims=True), 1))
+        self.random = self.value(uniform_policy(self.truth))
 
     def value(self, policy: np.ndarray) -> float:
         return ibe.evaluate(self.truth, policy, jobs=1).value

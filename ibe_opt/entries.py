@@ -76,8 +76,13 @@ def entry_rows(matrix: csr_array) -> Ints:
     return spread(matrix, np.arange(matrix.shape[0], dtype=np.int32))
 
 
+def rows_of(matrix: csr_array, places: Any) -> Ints:
+    """The rows of a few stored entries, without a pass over all."""
+    return np.searchsorted(matrix.indptr, places, side="right") - 1
+
+
 def row_of(matrix: csr_array, entry: int | np.integer) -> int:
-    return int(np.searchsorted(matrix.indptr, entry, side="right")) - 1
+    return int(rows_of(matrix, entry))
 
 
 def spread(matrix: csr_array, by_row: Any) -> Any:

@@ -88,6 +88,11 @@ def pairs_used(mdp: MDP, checked: Any) -> Bools:
     return used.ravel() & mdp.active
 
 
+def uniform_policy(mdp: MDP) -> Floats:
+    """(S, A): each state's actions with equal probability."""
+    return mdp.available / np.maximum(mdp.available.sum(axis=1, keepdims=True), 1)
+
+
 def idle_actions(mdp: MDP) -> Ints:
     """(S,): each state's first action, which is what a policy holds at a terminal state."""
     return mdp.available.argmax(axis=1)

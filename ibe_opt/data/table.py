@@ -229,10 +229,10 @@ class Table:
             raise InputError.of(self.problems(column, coded.having(found < 0), ending))
         return found
 
-    def known(self, column: str, labels: Labels) -> Bools:
+    def known(self, column: str, labels: Labels | Sequence[str]) -> Bools:
         """The rows whose cell is one of `labels`."""
         coded = self.coded(column)
-        return coded.having(spelling.positions(coded.texts, labels) >= 0)
+        return coded.having(spelling.positions(coded.texts, labels) >= 0 if len(labels) else [])
 
     def indices(self, column: str, labels: Labels) -> Ints:
         """Each row's position among `labels`. The array may be the table's own, so it must not be changed."""

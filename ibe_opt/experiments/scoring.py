@@ -18,8 +18,9 @@ from ibe_opt.models import box
 from ibe_opt.models.blocks import TotalVariation
 from ibe_opt.models.side_information import Blocks
 from ibe_opt.pipeline import Run
-from ibe_opt.pipeline.scoring import carried_over, uniform_policy
+from ibe_opt.pipeline.scoring import carried_over
 from ibe_opt.planning import Evaluation
+from ibe_opt.policy import uniform_policy
 
 # A held-out transition that a model rules out would make its log-likelihood −∞, whatever it got right.
 LEAST_PROBABILITY = 1e-6

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ibe_opt import planning
-from ibe_opt.arrays import Floats
 from ibe_opt.errors import InputError, SolverError
 from ibe_opt.mdp import MDP
 from ibe_opt.pipeline.run import Run
-from ibe_opt.policy import as_probabilities
+from ibe_opt.policy import as_probabilities, uniform_policy
 
 if TYPE_CHECKING:
     from ibe_opt.environments.rollouts import Rollouts
@@ -78,11 +77,6 @@ def score(run: Run, policy: Any) -> Score | None:
         rollouts = case.simulator.rollouts(policy, episodes=case.rollouts, seed=case.seed)
     value, optimum, worst, best_worst = (found.value if found else None for found in (own, best, robust, robust_best))
     return Score(value, optimum, regret, worst, best_worst, rollouts, tuple(notes), bool(run.ambiguity), outcomes, kept)
-
-
-def uniform_policy(mdp: MDP) -> Floats:
-    """(S, A): each state's actions with equal probability."""
-    return mdp.available / np.maximum(mdp.available.sum(axis=1, keepdims=True), 1)
 
 
 def carried_over(policy: Any, source: MDP, truth: MDP) -> tuple[Any, list[str]]:

@@ -43,7 +43,7 @@ def moves_chart(fit: Estimate) -> Dots:
     """The transitions that moved furthest from the source."""
     mdp, source = fit.mdp, fit.center.kernel.data
     places = largest(np.abs(mdp.kernel.data - source), _MOST_MOVES)
-    pairs = entries.entry_rows(mdp.kernel)[places]
+    pairs = entries.rows_of(mdp.kernel, places)
     samples = fit.samples.ravel()[pairs]
     states, actions = np.divmod(pairs, mdp.n_actions)
     labels = mdp.states.take(states) + " → " + mdp.states.take(mdp.kernel.indices[places])

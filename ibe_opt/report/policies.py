@@ -9,7 +9,7 @@ import numpy as np
 from ibe_opt.arrays import Ints
 from ibe_opt.decisions.schedule import numbered_rules, schedules
 from ibe_opt.mdp import MDP
-from ibe_opt.policy import is_random, rule_at
+from ibe_opt.policy import has_steps, is_random, rule_at
 from ibe_opt.report.charts import Strips
 from ibe_opt.report.formatting import counted, percent
 
@@ -28,7 +28,7 @@ def rules_named(policy: Any, steps: Any, states: Ints, actions: Sequence[str]) -
 
 def rules_over_time(policy: Any, states: Ints, actions: Sequence[str]) -> list[str]:
     """`rules_named` for all steps, such as "service, then run from step 8"."""
-    if rule_at(policy, 0) is policy or not len(states):
+    if not has_steps(policy) or not len(states):
         return rules_named(policy, 0, states, actions)
     policy = policy[:, states]
     if is_random(policy):

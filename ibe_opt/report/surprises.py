@@ -36,7 +36,7 @@ class Surprises:
         seen = np.flatnonzero(counts >= _LEAST_COUNT)
         source = entries.values_on(kernel, estimate.source.kernel)
         samples = estimate.samples.ravel()
-        count, size, expected = counts[seen], samples[_pairs(estimate, seen)], source[seen]
+        count, size, expected = counts[seen], samples[entries.rows_of(kernel, seen)], source[seen]
         # An exact binomial tail, shared among all the moves that could have been too frequent.
         level = _FALSE_ALARM / max(np.diff(kernel.indptr)[samples > 0].sum(), 1)
         tails = np.ones(len(seen))
@@ -72,7 +72,7 @@ class Surprises:
 
     def _columns(self, actions: Sequence[str], most: int) -> dict[str, Any]:
         mdp, places = self.estimate.mdp, self.places[:most]
-        pairs = _pairs(self.estimate, places)
+        pairs = entries.rows_of(mdp.kernel, places)
         seen = zip(self.estimate.counts.data[places], self.estimate.samples.ravel()[pairs], strict=True)
         return {
             "State": mdp.states.take(pairs // mdp.n_actions),
@@ -82,7 +82,3 @@ class Surprises:
             "Source": list(map(percent, self.expected[:most])),
             "Estimate": list(map(percent, mdp.kernel.data[places])),
         }
-
-
-def _pairs(estimate: Estimate, places: Ints) -> Ints:
-    return np.searchsorted(estimate.mdp.kernel.indptr, places, side="right") - 1

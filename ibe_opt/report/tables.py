@@ -118,7 +118,7 @@ def decisions_excerpt(solution: Solution, changes: Changes | None, most: int) ->
 def transitions_excerpt(mdp: MDP, most: int) -> Excerpt:
     possible = np.flatnonzero((mdp.kernel.data > 0) & entries.spread(mdp.kernel, mdp.active))
     shown = possible[:most]
-    pairs, arrivals = np.searchsorted(mdp.kernel.indptr, shown, side="right") - 1, mdp.kernel.indices[shown]
+    pairs, arrivals = entries.rows_of(mdp.kernel, shown), mdp.kernel.indices[shown]
     words: dict[str, Any] = {"State": named(mdp.states, pairs // mdp.n_actions)}
     words |= {"Action": named(mdp.actions, pairs % mdp.n_actions)} if mdp.n_actions > 1 else {}
     words |= {"Next state": named(mdp.states, arrivals)}

@@ -150,8 +150,7 @@ def _after_last_visit(table: Table, unseen: Bools, date_format: str | None) -> B
 def _check_ends_pay_nothing(table: Table, terminal: Sequence[str]) -> None:
     """A row's reward belongs to the move that leaves it, so that of a terminal state's row would vanish."""
     for name in filter(table.__contains__, ("reward", "cost") if terminal else ()):
-        states = table.coded("state")
-        ends = table.select(states.having(spelling.positions(states.texts, terminal) >= 0))
+        ends = table.select(table.known("state", terminal))
         ends = ends.select(~(ends.empty(name) | spelt_missing(ends, name, None, None)))
         advice = (
             "Its state is terminal, where nothing is paid. Add it to the row before; or key it by `next_state` in a "
@@ -201,8 +200,7 @@ def _with_empty_action(table: Table, label: str) -> Table:
 
 def _ask_about_empty_actions(table: Table, before: Ints, terminal: Sequence[str]) -> None:
     """Records of works or treatments are blank where nothing was done. Dropping those would lose that whole action."""
-    states = table.coded("state")
-    moving = before[~states.having(spelling.positions(states.texts, terminal) >= 0 if terminal else [])[before]]
+    moving = before[~table.known("state", terminal)[before]]
     empty = moving[table.empty("action")[moving]]
     if is_strict() and len(empty) > max(len(moving) / 2, _FEW_EMPTY):
         raise InputError(

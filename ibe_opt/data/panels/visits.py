@@ -81,8 +81,7 @@ class Visits:
         firsts = np.flatnonzero(np.append(True, before[1:] != after[:-1]))
         rows = np.insert(after, firsts, before[firsts])
         series = np.cumsum(np.insert(np.zeros(len(after), dtype=bool), firsts, True))
-        states = table.coded("state")
-        is_terminal = states.having(spelling.positions(states.texts, terminal) >= 0 if terminal else [])[rows]
+        is_terminal = table.known("state", terminal)[rows]
         flags = table.select(before).flags("terminated") if "terminated" in table else np.zeros(len(before), bool)
         has_action = ~idle[rows] & ("action" in table)
         time = times.values[times.ranks[rows]]

@@ -73,7 +73,7 @@ def pool(
         mean, doubts = shrunk_rows(known, shift, added & is_known, terms.moves_are_local)
         if len(new := np.flatnonzero(~is_known & (counts > 0))):
             add_leaks(known, new, mean)
-            leaking = np.searchsorted(kernel.indptr, new, side="right") - 1
+            leaking = entries.rows_of(kernel, new)
             # A successor that nothing foresaw is known from its own row's samples alone.
             doubts.unstated[leaking] = 1 / (2 + samples[leaking])
             doubts.shared[leaking[~np.isin(leaking, known.informative)]] = 0.0

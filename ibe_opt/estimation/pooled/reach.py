@@ -17,6 +17,7 @@ from ibe_opt.estimation.pooled.coordinates import Coordinates
 from ibe_opt.estimation.pooled.mixture import representatives
 from ibe_opt.estimation.pooled.stakes import Stakes
 from ibe_opt.mdp import MDP
+from ibe_opt.policy import uniform_policy
 
 # A kind needs more moves than this, this many times as many as by chance, and this log-likelihood ratio.
 _FEW_MOVES, _EXCESS, _CONVINCING = 2.0, 1.5, 4.0
@@ -82,7 +83,7 @@ def _absorbing(source: MDP) -> Bools:
 def _kinds(source: MDP, where: Coordinates) -> Iterator[Callable[[Ints], csr_array]]:
     """Each gives the weights of its successors for some rows."""
     kernel, (states, actions) = source.kernel, source.available.shape
-    shares = source.available / np.maximum(source.available.sum(axis=1, keepdims=True), 1)
+    shares = uniform_policy(source)
     choices = csr_array((shares.ravel(), np.arange(shares.size), actions * np.arange(states + 1)))
     yield lambda rows: choices[rows // actions] @ kernel
     yield lambda rows: _WEIGHT_OF_STAYING * eye_array(states, format="csr")[rows // actions]

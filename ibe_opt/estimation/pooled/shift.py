@@ -63,11 +63,13 @@ class Shift:
     def _averaged(self) -> Floats:
         """θ, averaged with what it would be if the coordinates told nothing. Their many terms' noise adds up."""
         chosen, precisions = self._terms.is_geometric, self.precisions
+        if not chosen.any():
+            return self.theta
         columns = np.linalg.solve(self.curvature + np.diag(precisions), np.eye(len(chosen))[:, chosen])
         pull = np.linalg.solve(columns[chosen], self.theta[chosen])
         # The Savage–Dickey ratio.
         evidence = (pull @ self.theta[chosen] + np.linalg.slogdet(columns[chosen] * precisions[chosen])[1]) / 2
-        self.irrelevance = float(expit(_DOUBT_OF_COORDINATES - evidence)) if chosen.any() else 1.0
+        self.irrelevance = float(expit(_DOUBT_OF_COORDINATES - evidence))
         return self.theta - self.irrelevance * columns @ pull
 
     def _fit(self, counts: Floats) -> None:
